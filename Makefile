@@ -1,0 +1,39 @@
+# The node program is static, and the CLI needs no C compiler.
+export CGO_ENABLED := 0
+
+GO_BUILD := go build -trimpath -buildvcs=false
+ARCH := $(shell go env GOARCH)
+SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
+GO_TEST := go test -trimpath -count=1 $(if $(SUDO),-exec 'sudo -E')
+LINTER := bin/golangci-lint
+LINTER_VERSION := v2.15.0
+
+.PHONY: build demo test drills bench lint conformance
+
+build:
+	GOOS=linux $(GO_BUILD) -ldflags='-s -w' -o bin/primetime-node ./cmd/primetime-node
+	@gzip -n -1 <bin/primetime-node >internal/nodebin/dist/$(ARCH).gz
+	$(GO_BUILD) -ldflags='-s -w' -o bin/primetime ./cmd/primetime
+
+demo: build
+	@$(SUDO) e2e/install-tools.sh host
+	bin/primetime demo examples/shop
+
+test: build
+	@$(SUDO) e2e/install-tools.sh host test
+	$(GO_TEST) -p 1 -timeout 30m ./...
+
+drills: build
+	@$(SUDO) e2e/install-tools.sh host test
+	$(GO_TEST) -tags drills -run '^TestDrill$(DRILL)' -v -timeout 120m ./e2e
+
+bench: build
+	@$(SUDO) e2e/install-tools.sh host test bench
+	$(GO_TEST) -tags bench -run '^TestBench$(BENCH)' -v -timeout 120m ./e2e
+
+lint: $(LINTER)
+	go vet -trimpath -tags drills,bench ./...
+	$(LINTER) run
+
+$(LINTER):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)

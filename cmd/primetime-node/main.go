@@ -1,0 +1,66 @@
+// Primetime-node is the part of Primetime that runs on nodes. The CLI calls it over SSH, and systemd runs its
+// daemons; people have no need to.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/node"
+	"github.com/primetime-cli/primetime/internal/node/app"
+	"github.com/primetime-cli/primetime/internal/node/cron"
+	"github.com/primetime-cli/primetime/internal/node/galera"
+	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/mail"
+)
+
+func main() {
+	log.SetFlags(0) // the journal adds the time
+	if err := run(append(os.Args[1:], "", "", "")); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(args []string) error {
+	switch args[0] { // these replace the process, so they leave its signals alone
+	case "server":
+		return app.BecomeServer(args[1])
+	case "worker":
+		return app.BecomeWorker()
+	case "mariadb":
+		return galera.BecomeServer(context.Background())
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	switch args[0] {
+	case "op":
+		return operate(ctx, args[1], args[2])
+	case "cron":
+		return cron.Run(ctx)
+	case "monitor":
+		return galera.Monitor(ctx)
+	case "inbox":
+		return mail.ServeInbox(ctx)
+	case "reload":
+		return haproxy.Master(args[1]).Reload(ctx)
+	}
+	return fmt.Errorf("unknown command %q; this program is run by primetime and systemd", args[0])
+}
+
+func operate(ctx context.Context, name, allowed string) error {
+	limit, err := time.ParseDuration(allowed)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	// An operation stuck on a connection that died silently would hold its lock for ever.
+	time.AfterFunc(limit+time.Minute, func() { log.Fatalf("%s ran out of time", name) })
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) // it finishes even if the CLI has gone
+	return node.Serve(ctx, name, os.Stdin, os.Stdout)
+}

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/store"
+	"github.com/primetime-cli/primetime/internal/ui"
+)
+
+// cli holds the global flags and the streams.
+type cli struct {
+	file, environment string
+	json, yes         bool
+	started           bool // the arguments were accepted
+	out               io.Writer
+	progress          *ui.Progress
+}
+
+// locking says whether a command takes the fleet's lock.
+type locking bool
+
+const (
+	locked   locking = true
+	unlocked locking = false
+)
+
+func (c *cli) project() (*config.Project, error) {
+	project, err := config.Load(c.file)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range project.Warnings {
+		c.progress.Warn(warning.String())
+	}
+	return project, nil
+}
+
+var environmentName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,30}$`)
+
+func (c *cli) access(command *cobra.Command, lock locking) (access fleet.Access, err error) {
+	if !environmentName.MatchString(c.environment) {
+		return access, fault.Usage("%q is not an environment; use lower-case letters, digits and hyphens", c.environment)
+	}
+	access = fleet.Access{Location: store.Location{Environment: c.environment}, Platform: platform, Reporter: c.progress}
+	if lock {
+		access.Command = strings.TrimPrefix(command.CommandPath(), "primetime ")
+	}
+	if access.Location.Name, err = config.Name(c.file); err != nil {
+		return access, err
+	}
+	if access.Location.Config, err = filepath.Abs(c.file); err != nil {
+		return access, err
+	}
+	access.Location.Home, err = store.Home()
+	return access, err
+}
+
+// onFleet makes the body of a verb that works on a fleet that exists.
+func (c *cli) onFleet(lock locking, run func(ctx context.Context, f *fleet.Fleet, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		access, err := c.access(command, lock)
+		if err != nil {
+			return err
+		}
+		f, err := fleet.Open(access)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return run(command.Context(), f, args)
+	}
+}
+
+// onProject makes the body of a verb that needs the whole config, and may be the fleet's first.
+func (c *cli) onProject(lock locking, run func(ctx context.Context, f *fleet.Fleet, project *config.Project) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		project, err := c.project()
+		if err != nil {
+			return err
+		}
+		access, err := c.access(command, lock)
+		if err != nil {
+			return err
+		}
+		f, err := fleet.OpenOrCreate(access, project)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		return run(command.Context(), f, project)
+	}
+}
+
+// report prints a result: as JSON if asked to, and otherwise as text, with tabs making columns.
+func (c *cli) report(result any, text func(w io.Writer)) error {
+	if c.json {
+		encoder := json.NewEncoder(c.out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	text(table)
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	_, err := io.WriteString(c.out, regexp.MustCompile(`(?m) +$`).ReplaceAllString(aligned.String(), ""))
+	return err
+}
+
+func (c *cli) reportLine(result any, format string, args ...any) error {
+	return c.report(result, func(w io.Writer) { fmt.Fprintf(w, format+"\n", args...) })
+}
+
+func onTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
+func (c *cli) confirm(ctx context.Context, question string) error {
+	if c.yes {
+		return nil
+	}
+	if !onTerminal() {
+		return fault.Refused("%s There is no terminal to ask on, so nothing was done; pass --yes", question)
+	}
+	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return fault.Refused("nothing was done")
+}
+
+func discardFlag(command *cobra.Command, target *bool) {
+	command.Flags().BoolVar(target, "discard-data", false, "save what can be saved, and go on past what cannot")
+}
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

@@ -1,0 +1,78 @@
+// Primetime takes an ordinary web app through a known traffic spike.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/ui"
+)
+
+// version is set by the Makefile.
+var version = "0.1.0"
+
+func main() {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		signal.Stop(signals) // a second one ends the process at once, which every command survives
+		cancel(errors.New("interrupted; run the same command again to finish"))
+	}()
+
+	c := &cli{out: os.Stdout, progress: ui.NewProgress(os.Stderr)}
+	command, err := c.root().ExecuteContextC(ctx)
+	if err != nil && !c.started {
+		err = fault.Usage("%w\nSee `%s --help`", err, command.CommandPath())
+	}
+	if _, silent := errors.AsType[fault.Passthrough](err); err != nil && !silent {
+		c.progress.Fail(err)
+	}
+	os.Exit(fault.ExitCode(err))
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "primetime",
+		Short:   "Take an ordinary web app through a known traffic spike",
+		Version: version, SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&c.file, "file", "f", "primetime.yaml", "the config `FILE`")
+	flags.StringVarP(&c.environment, "environment", "e", "production", "which of the config's fleets is meant, by `NAME`")
+	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
+	flags.BoolVarP(&c.yes, "yes", "y", false, "answer yes where the command would ask")
+
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Getting ready", c.demo(), c.validate(), c.image())
+	group("The fleet", c.plan(), c.up(), c.scale(), c.down())
+	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.db(), c.mail())
+	group("On the night", c.emergency(), c.node(), c.leader())
+	root.AddCommand(c.sshProxy())
+	root.AddCommand(platformCommands()...)
+	return root
+}
+
+// parent is a verb that only groups others. Left to cobra, a mistyped one would print help and exit 0.
+func parent(use, short string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+		return fault.Usage("say what to do\n\n%s", command.UsageString())
+	}}
+	command.AddCommand(children...)
+	return command
+}

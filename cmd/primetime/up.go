@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/topology"
+)
+
+func upFlags(command *cobra.Command, options *fleet.UpOptions) *cobra.Command {
+	command.Flags().StringVar(&options.Restore, "restore", "", "start from the backup `FILE` that down wrote")
+	discardFlag(command, &options.Discard)
+	return command
+}
+
+func (c *cli) plan() *cobra.Command {
+	var options fleet.UpOptions
+	return upFlags(&cobra.Command{
+		Use: "plan", Short: "Show what up would do, and change nothing", Args: cobra.NoArgs,
+		RunE: c.onProject(unlocked, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
+			planned, err := f.Plan(ctx, project, options)
+			if err != nil {
+				return err
+			}
+			result := struct {
+				Steps []*plan.Step `json:"steps"`
+			}{append([]*plan.Step{}, planned.Steps...)}
+			if len(result.Steps) == 0 {
+				return c.reportLine(result, "Nothing to do: %s matches its config.", f.Name())
+			}
+			return c.report(result, func(w io.Writer) {
+				for _, step := range result.Steps {
+					fmt.Fprintln(w, step)
+				}
+			})
+		}),
+	}, &options)
+}
+
+func (c *cli) up() *cobra.Command {
+	var options fleet.UpOptions
+	return upFlags(&cobra.Command{
+		Use: "up", Short: "Create the fleet, or make it match the config", Args: cobra.NoArgs,
+		Example: "  primetime up\n  primetime up --restore backups/shop-20270308-150000.primetime.zip",
+		RunE: c.onProject(locked, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
+			changed, err := f.Up(ctx, project, options)
+			if err != nil {
+				return err
+			}
+			if !changed {
+				c.progress.Println("Nothing to do.")
+			}
+			return c.reportFleet(ctx, f)
+		}),
+	}, &options)
+}
+
+// reportFleet closes a command that has changed the fleet.
+func (c *cli) reportFleet(ctx context.Context, f *fleet.Fleet) error {
+	if c.json {
+		return c.report(f.Status(ctx), nil)
+	}
+	if f.InEmergency() {
+		c.progress.Warn("the emergency page is on; `primetime emergency off` ends it")
+	}
+	inventory := f.Inventory()
+	return c.reportLine(nil, "%s is up at %s with %d balancer, %d web and %d db nodes.", f.Name(), inventory.Entry.URL,
+		len(inventory.Role(topology.Balancer)), len(inventory.Role(topology.Web)), len(inventory.Role(topology.DB)))
+}

@@ -1,0 +1,184 @@
+// Package config reads and checks primetime.yaml and the secrets file that it names.
+package config
+
+import (
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/topology"
+)
+
+// Limits on what a config may ask for.
+const (
+	MaxWebNodes      = 500
+	MaxBalancerNodes = 20
+	MaxDatabaseNodes = 9
+	MaxProcesses     = 64
+	MaxPageBytes     = 4 << 20
+	maxFileBytes     = 1 << 20
+)
+
+// Config is primetime.yaml with its defaults filled in.
+type Config struct {
+	Name        string       `json:"name"`
+	Domain      string       `json:"domain"`
+	Provider    Provider     `json:"provider"`
+	App         App          `json:"app"`
+	Web         Pool         `json:"web"`
+	Balancer    Pool         `json:"balancer"`
+	Database    Pool         `json:"database"`
+	Timeouts    Timeouts     `json:"timeouts"`
+	Cache       Cache        `json:"cache"`
+	Cron        []CronJob    `json:"cron"`
+	Mail        Mail         `json:"mail"`
+	Emergency   Emergency    `json:"emergency"`
+	WaitingRoom *WaitingRoom `json:"waiting_room"`
+	CDN         *CDN         `json:"cdn"`
+	Event       Event        `json:"event"`
+}
+
+// Provider says where the machines come from.
+type Provider struct {
+	Kind    ProviderKind `json:"kind"`
+	Port    int          `json:"port"`
+	Forward []Forward    `json:"forward"`
+}
+
+// App describes how to build and run the user's application.
+type App struct {
+	Source      string            `json:"source"`
+	Packages    []string          `json:"packages"`
+	Setup       string            `json:"setup"`
+	SetupFiles  []string          `json:"setup_files"`
+	Build       string            `json:"build"`
+	Migrate     string            `json:"migrate"`
+	Web         string            `json:"web"`
+	Processes   int               `json:"processes"`
+	Concurrency int               `json:"concurrency"`
+	Worker      string            `json:"worker"`
+	PendingJobs string            `json:"pending_jobs"`
+	MoveJobs    string            `json:"move_jobs"`
+	Health      string            `json:"health"`
+	Public      string            `json:"public"`
+	Shared      []string          `json:"shared"`
+	Scratch     []string          `json:"scratch"`
+	MaxUpload   Bytes             `json:"max_upload"`
+	Env         map[string]string `json:"env"`
+	Secrets     string            `json:"secrets"`
+}
+
+// Pool is a group of like machines.
+type Pool struct {
+	Nodes int    `json:"nodes"`
+	Size  string `json:"size"`
+}
+
+// Timeouts bound each hop of a request and each wait of a command.
+type Timeouts struct {
+	Connect Duration `json:"connect"`
+	Client  Duration `json:"client"`
+	Queue   Duration `json:"queue"`
+	Request Duration `json:"request"`
+	Boot    Duration `json:"boot"`
+	Step    Duration `json:"step"`
+	Drain   Duration `json:"drain"`
+	Build   Duration `json:"build"`
+	Data    Duration `json:"data"`
+}
+
+// Cache lists the pages that are the same for every anonymous visitor.
+type Cache struct {
+	Pages []string `json:"pages"`
+	TTL   Duration `json:"ttl"`
+}
+
+// CronJob is a command that the cron leader runs on a schedule.
+type CronJob struct {
+	Name     string `json:"name"`
+	Schedule string `json:"schedule"`
+	Run      string `json:"run"`
+}
+
+// Emergency describes the page shown while the site is closed.
+type Emergency struct {
+	Page       string   `json:"page"`
+	RetryAfter Duration `json:"retry_after"`
+}
+
+// WaitingRoom is checked, and not acted on.
+type WaitingRoom struct {
+	Paths []string `json:"paths"`
+	Rate  string   `json:"rate"`
+}
+
+// CDN is checked, and not acted on.
+type CDN struct {
+	Provider string `json:"provider"`
+}
+
+// Event holds the time zone that cron uses. Its schedule is checked, and not acted on.
+type Event struct {
+	Timezone string      `json:"timezone"`
+	Schedule []EventStep `json:"schedule"`
+}
+
+// EventStep is one timed change to the fleet.
+type EventStep struct {
+	At    string `json:"at"`
+	Scale int    `json:"scale"`
+	Down  bool   `json:"down"`
+}
+
+// Defaults returns the values that a config starts from.
+func Defaults() Config {
+	seconds := func(n int) Duration { return Duration(time.Duration(n) * time.Second) }
+	return Config{
+		Provider: Provider{Kind: Local},
+		App:      App{Source: ".", Concurrency: 64, MaxUpload: 100 << 20},
+		Web:      Pool{Nodes: 3},
+		Balancer: Pool{Nodes: 1},
+		Database: Pool{Nodes: 3},
+		Timeouts: Timeouts{
+			Connect: seconds(2), Client: seconds(30), Queue: seconds(30), Request: seconds(60),
+			Boot: seconds(90), Step: seconds(120), Drain: seconds(600), Build: seconds(1800), Data: seconds(7200),
+		},
+		Cache:     Cache{TTL: seconds(10)},
+		Emergency: Emergency{RetryAfter: seconds(30)},
+		Event:     Event{Timezone: "UTC"},
+	}
+}
+
+// Pool returns the settings of a role's machines.
+func (c *Config) Pool(role topology.Role) Pool {
+	return map[topology.Role]Pool{topology.Balancer: c.Balancer, topology.Web: c.Web, topology.DB: c.Database}[role]
+}
+
+// Host is the name that health checks and default mail addresses use.
+func (c *Config) Host() string {
+	if c.Domain == "" {
+		return "localhost"
+	}
+	return c.Domain
+}
+
+// DatabaseName is the schema that the app is given.
+func (c *Config) DatabaseName() string { return strings.ReplaceAll(c.Name, "-", "_") }
+
+// Project is a checked config together with the files that it names.
+type Project struct {
+	Config
+	File          string // absolute
+	Secrets       map[string]string
+	EmergencyPage []byte
+	MailCA        []byte
+	Warnings      []Problem
+}
+
+// Path resolves a path given in the config.
+func (p *Project) Path(name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(filepath.Dir(p.File), name)
+}

@@ -1,0 +1,125 @@
+package config
+
+import (
+	"cmp"
+	"net/mail"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mail says how the fleet's mail leaves it.
+type Mail struct {
+	Provider       MailProvider `json:"provider"`
+	Host           string       `json:"host"`
+	Port           int          `json:"port"`
+	Region         string       `json:"region"`
+	User           string       `json:"user"`
+	PasswordSecret string       `json:"password_secret"`
+	CAFile         string       `json:"ca_file"`
+	From           string       `json:"from"`
+	ReportsTo      string       `json:"reports_to"`
+}
+
+// MailProvider names a relay service.
+type MailProvider string
+
+// The relay services whose settings are built in, and SMTP for any other.
+const (
+	SendGrid MailProvider = "sendgrid"
+	Mailgun  MailProvider = "mailgun"
+	SES      MailProvider = "ses"
+	Postmark MailProvider = "postmark"
+	SMTP     MailProvider = "smtp"
+)
+
+// UnmarshalText accepts the known services.
+func (p *MailProvider) UnmarshalText(text []byte) error {
+	return oneOf(p, text, "", SendGrid, Mailgun, SES, Postmark, SMTP)
+}
+
+// Relay is an SMTP server that takes STARTTLS and AUTH.
+type Relay struct {
+	Host     string
+	Port     int
+	User     string
+	Password string
+}
+
+// Relay returns the configured server, and whether the fleet can reach it. Mail that cannot is caught instead.
+func (c *Config) Relay(secrets map[string]string) (relay Relay, reachable bool) {
+	m := c.Mail
+	password := secrets[m.passwordSecret()]
+	// Clouds block 25, 465 and often 587; every service here also listens on a port that they leave open.
+	switch m.Provider {
+	case SendGrid:
+		relay = Relay{Host: "smtp.sendgrid.net", Port: 2525, User: "apikey"}
+	case Mailgun:
+		relay = Relay{Host: "smtp.mailgun.org", Port: 2525}
+		if strings.EqualFold(m.Region, "eu") {
+			relay.Host = "smtp.eu.mailgun.org"
+		}
+	case SES:
+		relay = Relay{Host: "email-smtp." + strings.ToLower(m.Region) + ".amazonaws.com", Port: 2587}
+	case Postmark:
+		relay = Relay{Host: "smtp.postmarkapp.com", Port: 2525, User: password}
+	default:
+		relay = Relay{Port: 587}
+	}
+	relay = Relay{strings.ToLower(cmp.Or(m.Host, relay.Host)), cmp.Or(m.Port, relay.Port), cmp.Or(m.User, relay.User), password}
+	return relay, slices.ContainsFunc(c.Provider.Forward, func(f Forward) bool { return f.Host == relay.Host && f.Port == relay.Port })
+}
+
+func (m Mail) passwordSecret() string { return cmp.Or(m.PasswordSecret, "SMTP_PASSWORD") }
+
+// Sender is the address that the fleet's own mail comes from.
+func (c *Config) Sender() string {
+	return bareAddress(cmp.Or(c.Mail.From, c.Name+"@"+cmp.Or(c.Domain, c.Name+".test")))
+}
+
+// ReportsTo is the address that receives cron's output and failures.
+func (c *Config) ReportsTo() string { return bareAddress(cmp.Or(c.Mail.ReportsTo, c.Sender())) }
+
+var plainAddress = regexp.MustCompile(`^[A-Za-z0-9._%+=-]+@[A-Za-z0-9.-]+$`)
+
+// bareAddress drops any display name. It returns "" for what is not one plain address.
+func bareAddress(text string) string {
+	parsed, err := mail.ParseAddress(text)
+	if err != nil || !plainAddress.MatchString(parsed.Address) {
+		return ""
+	}
+	return parsed.Address
+}
+
+// ValidAddress reports whether text is one plain mail address.
+func ValidAddress(text string) bool { return text != "" && bareAddress(text) == text }
+
+func (c *checker) mail() {
+	m := c.project.Mail
+	for key, address := range map[string]string{"mail.from": m.From, "mail.reports_to": m.ReportsTo} {
+		if address != "" && bareAddress(address) == "" {
+			c.fail(key, "%q is not one mail address; write it like ops@example.com", address)
+		}
+	}
+	c.between("mail.port", m.Port, 0, 65535)
+	switch {
+	case m.Port == 465:
+		c.fail("mail.port", "465 expects TLS from the first byte, and Primetime uses STARTTLS; use 587 or 2525")
+	case m.Host != "" && !hostname.MatchString(strings.ToLower(m.Host)):
+		c.fail("mail.host", "%q is not a host name; give the name alone, and the port as mail.port", m.Host)
+	case m.Provider == SMTP && m.Host == "":
+		c.fail("mail.host", "the smtp provider needs a server; add mail.host")
+	case m.Provider == SES && m.Host == "" && !hostname.MatchString(strings.ToLower(m.Region)):
+		c.fail("mail.region", "SES needs a region; add one such as us-east-1")
+	}
+	relay, reachable := c.project.Relay(c.project.Secrets)
+	if !reachable {
+		return
+	}
+	if relay.Password == "" || relay.Password != strings.TrimSpace(relay.Password) || strings.ContainsAny(relay.Password, "\r\n") {
+		c.fail("mail.password_secret", "%s needs a password on one line with no space at either end; set %s in the file that app.secrets names",
+			relay.Host, m.passwordSecret())
+	} else if relay.User == "" || strings.ContainsAny(relay.User, ": \t\r\n") {
+		c.fail("mail.user", "%s needs a login with no space or colon; add mail.user", relay.Host)
+	}
+}

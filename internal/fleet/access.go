@@ -1,0 +1,46 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/shell"
+	"github.com/primetime-cli/primetime/internal/userfs"
+)
+
+// DatabaseShell returns the node and the line that open the app's database, as the app's user.
+func (f *Fleet) DatabaseShell(ctx context.Context, args []string) (node, line string, err error) {
+	node, _, err = f.writer(ctx)
+	return node, shell.Join(append([]string{"mariadb", "--defaults-extra-file=" + nodeapi.AppLoginFile, "--max-allowed-packet=1G"}, args...)...), err
+}
+
+// DialSSH opens a raw connection to a node's SSH port.
+func (f *Fleet) DialSSH(ctx context.Context, name string) (net.Conn, error) {
+	machine, err := f.Node(name)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := f.provider.Dial(ctx, machine)
+	return conn, about(machine.Name, err)
+}
+
+// SSHConfig writes the fleet's login key and host keys outside the project, and returns an OpenSSH config that
+// uses them. proxy is a command that, given a node's name, connects its standard streams to that node.
+func (f *Fleet) SSHConfig(proxy []string) (string, error) {
+	seed := f.state().Seed
+	key, knownHosts := filepath.Join(f.store.PrivateDir(), "id_ed25519"), filepath.Join(f.store.PrivateDir(), "known_hosts")
+	literal := strings.NewReplacer("%", "%%").Replace
+	var known []byte
+	var text strings.Builder
+	for _, machine := range f.Inventory().Machines {
+		known = fmt.Appendf(known, "%s %s", machine.Name, seed.HostKey(machine.Name, machine.Incarnation).Public())
+		fmt.Fprintf(&text, "Host %s\n  User root\n  IdentityFile %q\n  IdentitiesOnly yes\n  UserKnownHostsFile %q\n  StrictHostKeyChecking yes\n  ProxyCommand %s %[1]s\n\n",
+			machine.Name, literal(key), literal(knownHosts), literal(shell.Join(proxy...)))
+	}
+	return text.String(), errors.Join(userfs.WriteFile(key, seed.OperatorKey().Private()), userfs.WriteFile(knownHosts, known))
+}

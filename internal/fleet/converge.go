@@ -1,0 +1,289 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/primetime-cli/primetime/internal/backup"
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/image"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// goal is the fleet that a command wants. Every command that changes the fleet states one and converges on it,
+// which is why any of them can be killed and run again.
+type goal struct {
+	settings settings
+	web      int
+	without  string // a node that must go although the counts include it
+	discard  bool   // remove nodes even if their data cannot be saved
+	keep     bool   // remove no node
+	// recipe is set when the settings come from the project, and so may need building and committing.
+	recipe  *image.Recipe
+	archive *backup.Archive
+}
+
+// current is the goal of keeping the fleet as it was last asked to be.
+func (f *Fleet) current() goal {
+	state := f.state()
+	return goal{settings: state.Settings, web: state.Web}
+}
+
+// planner turns a goal and a survey into a plan. Steps render their files when they run, because new nodes
+// have no address or size before that.
+type planner struct {
+	*Fleet
+	goal
+	seen   survey
+	record record
+	plan   *plan.Plan
+
+	staying []topology.Node // wanted, and either new or answering
+	leaving []stacks.Machine
+
+	built, provisioned *plan.Step
+	configured         map[string]*plan.Step
+	activated          map[string]*plan.Step
+	admitted           map[string]*plan.Step
+	databaseReady      *plan.Step
+	leaderChosen       *plan.Step
+	cleanUp            []func()
+}
+
+func (f *Fleet) newPlanner(g goal, seen survey) *planner {
+	p := &planner{
+		Fleet: f, goal: g, seen: seen, record: f.state(), plan: &plan.Plan{},
+		configured: map[string]*plan.Step{}, activated: map[string]*plan.Step{}, admitted: map[string]*plan.Step{},
+	}
+	counts := g.settings.counts(g.web)
+	for _, node := range counts.Nodes(f.Name()) {
+		if node.Name != g.without && !seen.silent(node.Name) {
+			p.staying = append(p.staying, node)
+		}
+	}
+	for _, machine := range f.Inventory().Machines {
+		if !g.keep && !counts.Includes(machine.Node) || machine.Name == g.without {
+			p.leaving = append(p.leaving, machine)
+		}
+	}
+	return p
+}
+
+// build fills in the plan, or refuses before anything is touched.
+func (p *planner) build(ctx context.Context) (err error) {
+	if p.settings.Image == "" {
+		return errors.New("the fleet's first `primetime up` has not got far enough; run it again")
+	}
+	if p.recipe != nil {
+		if p.built, err = p.recipe.Plan(ctx, p.plan); err != nil {
+			return err
+		}
+	}
+	if err := p.planMachines(ctx); err != nil {
+		return err
+	}
+	p.planServices()
+	p.planDatabase()
+	p.planRollout()
+	p.planRouting()
+	p.planLeader()
+	return p.planRetirement()
+}
+
+func (p *planner) execute(ctx context.Context) error {
+	defer func() {
+		for _, release := range p.cleanUp {
+			release()
+		}
+	}()
+	return p.run(ctx, p.plan)
+}
+
+// converge observes, plans and runs. accepted, if not nil, records the goal once it is known to have a plan.
+func (f *Fleet) converge(ctx context.Context, g goal, accepted func(*record)) error {
+	p := f.newPlanner(g, f.surveyAll(ctx))
+	if err := p.build(ctx); err != nil {
+		return err
+	}
+	for _, node := range g.settings.counts(g.web).Nodes(f.Name()) {
+		if p.seen.silent(node.Name) && node.Name != g.without {
+			f.warn("%s is left as it is: %v", node.Name, p.seen[node.Name].err)
+		}
+	}
+	if accepted != nil {
+		if err := f.update(accepted); err != nil {
+			return err
+		}
+	}
+	return p.execute(ctx)
+}
+
+func (p *planner) role(role topology.Role) []topology.Node {
+	return slices.DeleteFunc(slices.Clone(p.staying), func(node topology.Node) bool { return node.Role != role })
+}
+
+func (p *planner) step(step plan.Step) *plan.Step {
+	if step.Timeout == 0 {
+		step.Timeout = p.settings.Config.Timeouts.Step.D()
+	}
+	return p.plan.Add(step)
+}
+
+func stepsOf(steps map[string]*plan.Step, nodes []topology.Node) (found []*plan.Step) {
+	for _, node := range nodes {
+		found = append(found, steps[node.Name])
+	}
+	return found
+}
+
+// layout is every machine that exists, less the retired, plus those named. Only retirement removes one.
+func (f *Fleet) layout(s settings, add []topology.Node, closed ...string) stacks.Layout {
+	state, inventory := f.state(), f.Inventory()
+	layout := stacks.Layout{
+		Network: stacks.NetworkSpec{Image: s.Image},
+		Entry:   stacks.EntrySpec{Port: s.Config.Provider.Port, Forwards: s.Config.Provider.Forward},
+	}
+	for _, machine := range inventory.Machines {
+		if !slices.Contains(state.Retired, machine.Name) {
+			layout.Machines = append(layout.Machines, machine.MachineSpec)
+		}
+	}
+	for _, node := range add {
+		if _, exists := inventory.Find(node.Name); !exists {
+			layout.Machines = append(layout.Machines, stacks.MachineSpec{
+				Node: node, Image: s.Image, Type: s.Config.Pool(node.Role).Size, Incarnation: state.Incarnations[node.Name],
+			})
+		}
+	}
+	slices.SortFunc(layout.Machines, func(a, b stacks.MachineSpec) int { return topology.Compare(a.Node, b.Node) })
+	for _, machine := range layout.Machines {
+		if machine.Role == topology.Balancer && !slices.Contains(closed, machine.Name) {
+			layout.Entry.Balancers = append(layout.Entry.Balancers, machine.Node)
+		}
+	}
+	return layout
+}
+
+func (f *Fleet) provision(ctx context.Context, s settings, add []topology.Node, closed ...string) error {
+	f.engine.Lock()
+	defer f.engine.Unlock()
+	retired := f.state().Retired
+	if err := errors.Join(f.stack.Apply(ctx, f.layout(s, add, closed...)), f.reload()); err != nil {
+		return err
+	}
+	return f.update(func(r *record) { r.Retired = without(r.Retired, retired...) })
+}
+
+func describeChanges(changes []stacks.Change) string {
+	var phrases []string
+	for _, action := range []stacks.Action{stacks.Create, stacks.Update, stacks.Delete} {
+		var names []string
+		for _, change := range changes {
+			if change.Action == action {
+				names = append(names, change.Name)
+			}
+		}
+		if slices.SortFunc(names, byLengthThenName); len(names) > 0 {
+			phrases = append(phrases, fmt.Sprintf("%s %s", action, strings.Join(names, ", ")))
+		}
+	}
+	return strings.Join(phrases, "; ")
+}
+
+// byLengthThenName puts web-9 before web-10.
+func byLengthThenName(a, b string) int {
+	if len(a) != len(b) {
+		return len(a) - len(b)
+	}
+	return strings.Compare(a, b)
+}
+
+func (p *planner) planMachines(ctx context.Context) error {
+	changes, err := p.stack.Preview(ctx, p.layout(p.settings, p.staying))
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	p.provisioned = p.step(plan.Step{
+		Node: "stack", Text: describeChanges(changes), Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),
+		Run: func(ctx context.Context, _ plan.Say) error { return p.provision(ctx, p.settings, p.staying) },
+	})
+	return nil
+}
+
+// outdated lists the services whose files differ on the node, or whose unit is not running.
+func outdated(facts nodeapi.Facts, services ...nodeapi.Service) (names []string) {
+	for _, service := range services {
+		if facts.Stamps[service.Name] != service.Stamp() || service.Unit != "" && facts.Units[service.Unit] != nodeapi.Running {
+			names = append(names, strings.TrimSuffix(strings.TrimPrefix(service.Name, "primetime-"), ".service"))
+		}
+	}
+	return names
+}
+
+func (p *planner) planServices() {
+	// Every web node's files name the database nodes, the first balancer and the forwarded hosts.
+	addressesPending := !slices.Equal(p.settings.Config.Provider.Forward, p.record.Settings.Config.Provider.Forward) ||
+		slices.ContainsFunc(p.staying, func(node topology.Node) bool { return node.Role != topology.Web && !p.seen.answers(node.Name) })
+	for _, node := range p.staying {
+		seen, text := p.seen[node.Name], "boot and configure"
+		if p.seen.answers(node.Name) {
+			names := outdated(seen.Facts, p.describe(p.settings, node.Name).Services()...)
+			if seen.Program != p.program.Version {
+				names = append(names, "primetime-node")
+			}
+			if len(names) == 0 && addressesPending {
+				names = []string{"addresses"}
+			}
+			if len(names) == 0 {
+				continue
+			}
+			text = "configure " + strings.Join(names, ", ")
+		}
+		p.configured[node.Name] = p.step(plan.Step{
+			Node: node.Name, Text: text, Needs: []*plan.Step{p.built, p.provisioned},
+			Run: func(ctx context.Context, _ plan.Say) error { return p.configure(ctx, node) },
+		})
+	}
+}
+
+func (p *planner) configure(ctx context.Context, node topology.Node) error {
+	if !p.seen.answers(node.Name) {
+		if _, err := p.reach(ctx, node.Name); err != nil {
+			return err
+		}
+	}
+	if node.Role == topology.Balancer && p.seen[node.Name].Balancer.Servers == nil {
+		if err := p.primeBalancer(ctx, node.Name); err != nil {
+			return err
+		}
+	}
+	return remote.Do(ctx, p.Host(node.Name), nodeapi.Configure, p.describe(p.settings, node.Name).Services())
+}
+
+// prepare finishes what a killed command left half done, so that plans start from a fleet that makes sense.
+func (f *Fleet) prepare(ctx context.Context) error {
+	if err := f.refuseDuringTeardown(); err != nil {
+		return err
+	}
+	p := &plan.Plan{}
+	f.planDeletion(p, f.state().Retired, nil)
+	return f.run(ctx, p)
+}
+
+func (f *Fleet) refuseDuringTeardown() error {
+	if closing := f.state().Teardown; closing != nil {
+		next := "`primetime up`"
+		if closing.Backup != "" {
+			next = "`primetime up --restore " + closing.Backup + "`"
+		}
+		return fault.Refused("an interrupted `primetime down` has begun destroying this fleet; run it again, and then %s", next)
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/tree"
+	"github.com/primetime-cli/primetime/internal/wait"
+)
+
+// These wait from the CLI, in short calls, so that a killed command leaves nothing waiting on a node.
+
+func (f *Fleet) stopUnits(ctx context.Context, name string, say plan.Say, units ...string) error {
+	return wait.Until(ctx, pollEvery, func() error {
+		finishing, err := remote.Call(ctx, f.Host(name), nodeapi.StopUnits, units)
+		if err != nil || len(finishing) == 0 {
+			return err
+		}
+		say("%s is finishing its work", strings.Join(finishing, ", "))
+		return fmt.Errorf("%s has not finished its work", strings.Join(finishing, ", "))
+	})
+}
+
+// finishWork ends with the node's cron jobs and due jobs done, and nothing of the app running.
+func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts, say plan.Say) error {
+	if facts.Web.Generation == "" {
+		return f.stopUnits(ctx, name, say, nodeapi.AppUnits)
+	}
+	if err := f.stopUnits(ctx, name, say, nodeapi.CronUnit); err != nil {
+		return err
+	}
+	_, hasWorker := facts.Units[nodeapi.WorkerUnit]
+	failures := 0
+	noneDue := func() error {
+		due, err := remote.Call(ctx, f.Host(name), nodeapi.PendingJobs, name)
+		if err != nil {
+			if failures++; failures >= 3 {
+				return wait.GiveUp(err)
+			}
+			return err
+		}
+		if failures = 0; due == 0 {
+			return nil
+		}
+		say("%d jobs to go", due)
+		// The worker may have been stopped: below, or by a drain that was interrupted.
+		return errors.Join(fmt.Errorf("%d jobs are still due or running; see `primetime logs %s`", due, name),
+			remote.Do(ctx, f.Host(name), nodeapi.StartUnits, []string{nodeapi.WorkerUnit}))
+	}
+	if !hasWorker {
+		return f.stopUnits(ctx, name, say, nodeapi.AppUnits)
+	}
+	return wait.Until(ctx, 2*time.Second, func() error {
+		if err := noneDue(); err != nil {
+			return err
+		}
+		if err := f.stopUnits(ctx, name, say, nodeapi.AppUnits, nodeapi.WorkerUnit); err != nil {
+			return err
+		}
+		return noneDue() // one may have fallen due just as the worker stopped
+	})
+}
+
+func (f *Fleet) flushMail(ctx context.Context, name string, facts nodeapi.Facts, say plan.Say) error {
+	const postfix = "postfix.service"
+	if _, configured := facts.Units[postfix]; !configured {
+		return nil
+	}
+	if err := remote.Do(ctx, f.Host(name), nodeapi.StartUnits, []string{postfix}); err != nil {
+		return err
+	}
+	var retried time.Time
+	return wait.Until(ctx, time.Second, func() error {
+		retry := time.Since(retried) > 5*time.Second
+		if retry {
+			retried = time.Now()
+		}
+		spool, err := remote.Call(ctx, f.Host(name), nodeapi.Spool, retry)
+		if err != nil || spool.Messages == 0 {
+			return err
+		}
+		waiting := strings.TrimSuffix(fmt.Sprintf("%d mails are waiting: %s", spool.Messages, spool.Reason), ": ")
+		say("%s", waiting)
+		return errors.New(waiting)
+	})
+}
+
+func (f *Fleet) moveFiles(ctx context.Context, from, to string) error {
+	files, err := remote.Call(ctx, f.Host(from), nodeapi.ListFiles, nodeapi.None{})
+	if err != nil || !slices.ContainsFunc(files, func(entry tree.Entry) bool { return !entry.Mode.IsDir() }) {
+		return err
+	}
+	return remote.Pipe(func(w io.Writer) error {
+		return remote.Receive(ctx, f.Host(from), nodeapi.PackFiles, files, w)
+	}, func(r io.Reader) error {
+		entries, err := f.mergeFiles(ctx, from, to, r, true)
+		if err == nil && entries != len(files) {
+			return fmt.Errorf("%s took %d of %d files", to, entries, len(files))
+		}
+		return err
+	})
+}
+
+func (f *Fleet) mergeFiles(ctx context.Context, origin, to string, archive io.Reader, reportClashes bool) (entries int, err error) {
+	merged, err := remote.Send(ctx, f.Host(to), nodeapi.MergeFiles, origin, archive)
+	const shown = 5
+	for i, clash := range merged.Clashes {
+		if !reportClashes {
+			break
+		} else if i == shown {
+			f.warn("%d more files from %s were kept under another name", len(merged.Clashes)-shown, origin)
+			break
+		}
+		f.warn("%s already has another %q, so the one from %s is kept as %q", to, clash.Path, origin, clash.KeptAs)
+	}
+	return merged.Entries, about(to, err)
+}

@@ -1,0 +1,65 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// emergencyWanted is the operator's last word. It is stored so that a balancer which was dead or not yet made
+// follows it too.
+func (f *Fleet) emergencyWanted() (on bool, err error) {
+	if f.store != nil {
+		_, err = f.store.Load(emergencyFile, &on)
+	}
+	return on, err
+}
+
+// followEmergency reads the word again after setting the switch, because `emergency` may run at any moment.
+func (f *Fleet) followEmergency(ctx context.Context, balancer string) error {
+	on, err := f.emergencyWanted()
+	for err == nil {
+		set := on
+		if err := remote.Do(ctx, f.Host(balancer), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: set}); err != nil {
+			return err
+		}
+		if on, err = f.emergencyWanted(); on == set {
+			break
+		}
+	}
+	return err
+}
+
+// Emergency shows or ends the emergency page. It needs no lock, no engine and no node but the balancers.
+func (f *Fleet) Emergency(ctx context.Context, on bool) error {
+	saveErr := f.store.Save(emergencyFile, on)
+	ctx, cancel := context.WithTimeoutCause(ctx, glance, errors.New("no answer"))
+	defer cancel()
+	outcomes, _ := wait.Map(f.Inventory().Role(topology.Balancer), func(balancer stacks.Machine) (error, error) {
+		return about(balancer.Name, remote.Do(ctx, f.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: on})), nil
+	})
+	missed := errors.Join(outcomes...)
+	if !slices.Contains(outcomes, nil) {
+		return errors.Join(errors.New("no balancer took the switch; it is recorded, and `primetime node start` or `primetime up` applies it"), missed, saveErr)
+	}
+	if missed != nil {
+		f.warn("%v; it gets the switch from `primetime node start` or `primetime up`", missed)
+	}
+	if saveErr != nil {
+		return fmt.Errorf("the switch is %s, but was not recorded, so `primetime up` would undo it: %w", onOff(on), saveErr)
+	}
+	return nil
+}
+
+// InEmergency reports whether the operator has turned the page on. It asks no node.
+func (f *Fleet) InEmergency() bool {
+	on, _ := f.emergencyWanted()
+	return on
+}

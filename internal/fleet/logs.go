@@ -1,0 +1,123 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/shell"
+	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+const maxLogLines = 100_000
+
+// LogOptions choose what Logs shows.
+type LogOptions struct {
+	Lines   int
+	Follow  bool
+	Service string
+}
+
+// LogLine is one entry of a node's journal.
+type LogLine struct {
+	Time    time.Time `json:"time"`
+	Node    string    `json:"node"`
+	Source  string    `json:"source"`
+	Message string    `json:"message"`
+}
+
+// journalText is a string, which the journal gives as an array of bytes unless it is printable.
+type journalText string
+
+func (t *journalText) UnmarshalJSON(data []byte) error {
+	var raw []byte
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	err := json.Unmarshal(data, &raw)
+	*t = journalText(strings.ReplaceAll(strings.ToValidUTF8(string(raw), "?"), "\x1b", "^["))
+	return err
+}
+
+// Logs shows the machines' journals. A node that does not answer is a warning, unless none does.
+func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options LogOptions, show func(LogLine)) error {
+	if options.Lines < 0 || options.Lines > maxLogLines {
+		return fault.Usage("--lines takes 0 to %d; for more, run journalctl with `primetime exec`", maxLogLines)
+	}
+	args := []string{"journalctl", "--output=json", "--all", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER", fmt.Sprintf("--lines=%d", options.Lines)}
+	if name := options.Service; name != "" {
+		args = append(args, "--unit="+name+"*", "--unit=primetime-"+name+"*")
+	}
+	if options.Follow {
+		args = append(args, "--follow")
+	} else {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, look, errors.New("no answer"))
+		defer cancel()
+	}
+	var mu sync.Mutex
+	var gathered []LogLine
+	failures, _ := wait.Map(machines, func(machine stacks.Machine) (error, error) {
+		err := f.readJournal(ctx, machine.Name, shell.Join(args...), func(line LogLine) {
+			mu.Lock()
+			defer mu.Unlock()
+			if options.Follow {
+				show(line)
+			} else {
+				gathered = append(gathered, line)
+			}
+		})
+		if options.Follow && ctx.Err() != nil {
+			return nil, nil
+		} else if err != nil && len(machines) > 1 {
+			f.warn("%s: %v", machine.Name, err)
+		}
+		return about(machine.Name, err), nil
+	})
+	slices.SortStableFunc(gathered, func(a, b LogLine) int { return a.Time.Compare(b.Time) })
+	for _, line := range gathered {
+		show(line)
+	}
+	if slices.Contains(failures, nil) {
+		return nil
+	}
+	return errors.Join(failures...)
+}
+
+func (f *Fleet) readJournal(ctx context.Context, name, line string, visit func(LogLine)) error {
+	return remote.Pipe(func(w io.Writer) error {
+		return f.Host(name).Run(ctx, remote.Command{Line: line, Stdout: w})
+	}, func(r io.Reader) error {
+		return eachJSON(r, func(entry struct {
+			Time    int64       `json:"__REALTIME_TIMESTAMP,string"`
+			Source  journalText `json:"SYSLOG_IDENTIFIER"`
+			Message journalText `json:"MESSAGE"`
+		}) error {
+			visit(LogLine{time.UnixMicro(entry.Time), name, string(entry.Source), string(entry.Message)})
+			return nil
+		})
+	})
+}
+
+func eachJSON[T any](r io.Reader, visit func(T) error) error {
+	for decoder := json.NewDecoder(r); ; {
+		var value T
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := visit(value); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// MailResult is how one node's test mail fared.
+type MailResult struct {
+	Node   string `json:"node"`
+	To     string `json:"to"`
+	Sent   bool   `json:"sent"`
+	Detail string `json:"detail"`
+}
+
+// TestMail sends one mail from every web node, and waits for the relay's verdict on each.
+func (f *Fleet) TestMail(ctx context.Context, to string) []MailResult {
+	settings := f.state().Settings.Config
+	envelope := nodeapi.Envelope{From: settings.Sender(), To: cmp.Or(to, settings.ReportsTo())}
+	ctx, cancel := context.WithTimeout(ctx, min(45*time.Second, settings.Timeouts.Step.D()))
+	defer cancel()
+	results, _ := wait.Map(f.Inventory().Role(topology.Web), func(machine stacks.Machine) (MailResult, error) {
+		answer, err := remote.Call(ctx, f.Host(machine.Name), nodeapi.TestMail, envelope)
+		if err != nil {
+			answer = err.Error()
+		}
+		return MailResult{machine.Name, envelope.To, err == nil, answer}, nil
+	})
+	return results
+}
+
+// Inbox passes each caught mail to visit, the oldest first.
+func (f *Fleet) Inbox(ctx context.Context, visit func(nodeapi.CaughtMail) error) error {
+	balancers := f.Inventory().Role(topology.Balancer)
+	if len(balancers) == 0 {
+		return errors.New("the fleet has no balancer, which is where mail is caught; run `primetime up`")
+	}
+	name := balancers[0].Name
+	if !f.describe(f.state().Settings, name).CatchesMail() {
+		return fault.Usage("this fleet's mail goes to its relay, so none is caught")
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.timeouts().Step.D())
+	defer cancel()
+	if _, err := f.observe(ctx, name); err != nil {
+		return about(name, err)
+	}
+	return about(name, remote.Pipe(func(w io.Writer) error {
+		return remote.Receive(ctx, f.Host(name), nodeapi.ReadInbox, nodeapi.None{}, w)
+	}, func(r io.Reader) error { return eachJSON(r, visit) }))
+}

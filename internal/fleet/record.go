@@ -1,0 +1,115 @@
+package fleet
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/credentials"
+	"github.com/primetime-cli/primetime/internal/topology"
+)
+
+// Files in the store. The emergency switch has its own, because it is written without the lock.
+const (
+	recordFile    = "record"
+	emergencyFile = "emergency"
+)
+
+// record is what the operator has asked for, and the progress that must outlive a killed command.
+// What exists is the stack's to say, and what runs is the nodes'.
+type record struct {
+	Seed     credentials.Seed `json:"seed"`
+	Settings settings         `json:"settings"`
+	// Web is the number of web nodes: the last `scale`, or web.nodes if that was edited since.
+	Web int `json:"web"`
+	// Incarnations counts how often each name has been used, so that a replacement gets a new host key.
+	Incarnations map[string]int `json:"incarnations"`
+	Drained      []string       `json:"drained"`
+	// Retired nodes hold nothing any more, and only await deletion.
+	Retired []string `json:"retired"`
+	// Formed means that the cluster has existed, so an empty one is never started in its place.
+	Formed bool `json:"formed"`
+	// Opened means that the app may have written data.
+	Opened   bool      `json:"opened"`
+	Migrated []string  `json:"migrated"`
+	Restore  *restore  `json:"restore"`
+	Teardown *teardown `json:"teardown"`
+}
+
+// settings is what `up` last put on the nodes. Other commands work from it, so that edits in the project never
+// reach the fleet by way of a `scale`.
+type settings struct {
+	Config        config.Config     `json:"config"`
+	Secrets       map[string]string `json:"secrets"`
+	EmergencyPage []byte            `json:"emergency_page"`
+	MailCA        []byte            `json:"mail_ca"`
+
+	System string `json:"system"`
+	Image  string `json:"image"`
+	// Baked is the release inside Image.
+	Baked   string  `json:"baked"`
+	Release Release `json:"release"`
+}
+
+// Release is a build of the app.
+type Release struct {
+	ID      string `json:"id"`
+	Version string `json:"version"`
+}
+
+// restore is the backup that the fleet started from.
+type restore struct {
+	Path string `json:"path"`
+	ID   string `json:"id"`
+	// Queues are the backup's web nodes whose jobs may still need another node.
+	Queues []topology.Node `json:"queues"`
+}
+
+// teardown means that the data is saved or given up, and only destruction remains.
+type teardown struct {
+	Backup string `json:"backup"`
+	Digest string `json:"digest"`
+}
+
+func (s settings) counts(web int) topology.Counts {
+	return topology.Counts{topology.Balancer: s.Config.Balancer.Nodes, topology.Web: web, topology.DB: s.Config.Database.Nodes}
+}
+
+func (s settings) secretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }
+
+// state returns the record. Its slices and maps are never changed in place, so the copy is safe to keep.
+func (f *Fleet) state() record {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.record
+}
+
+// update changes the record and saves it, or changes nothing.
+func (f *Fleet) update(change func(*record)) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	before, err := json.Marshal(f.record)
+	if err != nil {
+		return err
+	}
+	var next record
+	if err := json.Unmarshal(before, &next); err != nil {
+		return err
+	}
+	change(&next)
+	if after, _ := json.Marshal(next); string(after) == string(before) {
+		return nil
+	}
+	if err := f.store.Save(recordFile, next); err != nil {
+		return err
+	}
+	f.record = next
+	return nil
+}
+
+func without(names []string, unwanted ...string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(unwanted, name) })
+}
+
+func with(names []string, name string) []string { return append(without(names, name), name) }

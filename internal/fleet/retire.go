@@ -1,0 +1,175 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// discardPatience bounds each wait once the operator has accepted losing what is stuck.
+const discardPatience = 15 * time.Second
+
+// gate adds a step that keeps data from being lost. With --discard-data it is still tried, but stops nothing.
+func (p *planner) gate(step plan.Step) *plan.Step {
+	step.Kind = plan.Gate
+	if step.Timeout == 0 {
+		step.Timeout = p.settings.Config.Timeouts.Drain.D()
+		if p.discard {
+			step.Timeout = min(step.Timeout, discardPatience)
+		}
+	}
+	if p.discard {
+		step.Kind = plan.Optional
+	}
+	return p.plan.Add(step)
+}
+
+func refuseSilent(name string, cause error) error {
+	return fault.Refused("%s does not answer (%v), so the files, jobs and mail on it cannot be saved; "+
+		"bring it back with `primetime node start %[1]s`, or give them up with --discard-data", name, cause)
+}
+
+func (p *planner) planRetirement() error {
+	var names []string
+	var emptied []*plan.Step
+	for _, machine := range p.leaving {
+		last, err := map[topology.Role]func(stacks.Machine) (*plan.Step, error){
+			topology.Web: p.planEmptyWeb, topology.Balancer: p.planEmptyBalancer, topology.DB: p.planEmptyDatabase,
+		}[machine.Role](machine)
+		if err != nil {
+			return err
+		}
+		names = append(names, machine.Name)
+		emptied = append(emptied, p.step(plan.Step{
+			Node: machine.Name, Text: "retire", Needs: []*plan.Step{last},
+			Run: func(context.Context, plan.Say) error {
+				return p.update(func(r *record) {
+					r.Retired, r.Drained = with(r.Retired, machine.Name), without(r.Drained, machine.Name)
+					r.Incarnations[machine.Name] = machine.Incarnation + 1
+				})
+			},
+		}))
+	}
+	p.planDeletion(p.plan, names, append(emptied, p.provisioned))
+	return nil
+}
+
+// planDeletion deletes whichever nodes have been retired by the time it runs.
+func (f *Fleet) planDeletion(p *plan.Plan, expected []string, after []*plan.Step) {
+	if len(expected) == 0 {
+		return
+	}
+	p.Add(plan.Step{
+		Node: "stack", Text: "delete " + strings.Join(expected, ", "), After: after, Timeout: f.timeouts().Build.D(),
+		Run: func(ctx context.Context, _ plan.Say) error {
+			if len(f.state().Retired) == 0 {
+				return errors.New("none of them is empty yet, so they are all kept")
+			}
+			return f.provision(ctx, f.state().Settings, nil)
+		},
+	})
+}
+
+// heirOf spreads leaving nodes over the candidates, the same way each time.
+func heirOf(node topology.Node, candidates []topology.Node) string {
+	return candidates[(node.Index-1)%len(candidates)].Name
+}
+
+func (p *planner) planEmptyWeb(machine stacks.Machine) (*plan.Step, error) {
+	name, seen := machine.Name, p.seen[machine.Name]
+	heirs := slices.DeleteFunc(p.inRotation(), func(node topology.Node) bool { return p.stale(node.Name) })
+	if len(heirs) == 0 {
+		heirs = p.inRotation()
+	}
+	switch {
+	case seen.err != nil && !p.discard && p.record.Opened:
+		return nil, refuseSilent(name, seen.err)
+	case len(heirs) == 0:
+		return nil, fault.Refused("no other web node is in service to take over from %s; start or undrain one first", name)
+	}
+	heir := heirOf(machine.Node, heirs)
+	last := p.gate(plan.Step{
+		Node: name, Text: "finish its requests", Needs: []*plan.Step{p.activated[heir], p.admitted[heir]},
+		After: append(stepsOf(p.admitted, p.inRotation()), stepsOf(p.configured, p.role(topology.Balancer))...),
+		Run:   func(ctx context.Context, say plan.Say) error { return p.withdraw(ctx, p.seen, name, say) },
+	})
+	if seen.err == nil {
+		last = p.gate(plan.Step{
+			Node: name, Text: "finish its cron jobs and jobs", Needs: []*plan.Step{last, p.leaderChosen},
+			Run: func(ctx context.Context, say plan.Say) error { return p.finishWork(ctx, name, seen.Facts, say) },
+		})
+	}
+	last = p.gate(plan.Step{
+		Node: name, Text: "move its files and later jobs to " + heir, Needs: []*plan.Step{last}, Timeout: p.settings.Config.Timeouts.Data.D(),
+		Run: func(ctx context.Context, _ plan.Say) error { return p.bequeath(ctx, name, heir) },
+	})
+	if seen.err == nil {
+		last = p.gate(plan.Step{
+			Node: name, Text: "send its queued mail", Needs: []*plan.Step{last},
+			Run: func(ctx context.Context, say plan.Say) error { return p.flushMail(ctx, name, seen.Facts, say) },
+		})
+	}
+	return last, nil
+}
+
+// bequeath moves the files first, so that no job arrives before its file.
+func (p *planner) bequeath(ctx context.Context, name, heir string) (err error) {
+	if p.seen.answers(name) {
+		err = p.moveFiles(ctx, name, heir)
+	}
+	if err == nil || p.discard {
+		err = errors.Join(err, about(heir, remote.Do(ctx, p.Host(heir), nodeapi.MoveJobs, nodeapi.JobMove{From: name, To: heir})))
+	}
+	if _, hasWorker := p.seen[name].Units[nodeapi.WorkerUnit]; err != nil && hasWorker { // the node stays, and so do its jobs
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), look)
+		defer cancel()
+		err = errors.Join(err, remote.Do(ctx, p.Host(name), nodeapi.StartUnits, []string{nodeapi.WorkerUnit}))
+	}
+	return err
+}
+
+func (p *planner) planEmptyBalancer(machine stacks.Machine) (*plan.Step, error) {
+	if !p.seen.answers(machine.Name) {
+		return nil, nil
+	}
+	var closed []string
+	for _, other := range p.leaving {
+		closed = append(closed, other.Name)
+	}
+	return p.step(plan.Step{
+		Node: machine.Name, Text: "finish its connections", Timeout: p.settings.Config.Timeouts.Drain.D(),
+		Needs: append(stepsOf(p.configured, p.role(topology.Balancer)), p.provisioned), After: stepsOf(p.admitted, p.inRotation()),
+		Run: func(ctx context.Context, say plan.Say) error {
+			if err := p.provision(ctx, p.settings, nil, closed...); err != nil {
+				return err
+			}
+			return p.stopUnits(ctx, machine.Name, say, nodeapi.BalancerUnit)
+		},
+	}), nil
+}
+
+// planEmptyDatabase has no way round its gate: the other members' copies are all there is.
+func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) {
+	if p.record.Formed && !slices.ContainsFunc(p.role(topology.DB), func(other topology.Node) bool { return p.seen[other.Name].Database.Synced }) {
+		return nil, fault.Refused("no other database node is synced, so %s may hold the only copy of the data; "+
+			"bring the cluster back with `primetime up`, or rebuild the fleet with `primetime down` and `primetime up --restore`", machine.Name)
+	}
+	if !p.seen.answers(machine.Name) {
+		return nil, nil
+	}
+	return p.step(plan.Step{
+		Node: machine.Name, Text: "leave the cluster", Timeout: p.settings.Config.Timeouts.Drain.D(), Needs: []*plan.Step{p.databaseReady},
+		Run: func(ctx context.Context, say plan.Say) error {
+			return p.stopUnits(ctx, machine.Name, say, nodeapi.DatabaseUnit)
+		},
+	}), nil
+}

@@ -1,0 +1,153 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// inRotation lists the staying web nodes that should take traffic.
+func (p *planner) inRotation() []topology.Node {
+	return slices.DeleteFunc(p.role(topology.Web), func(node topology.Node) bool {
+		return slices.Contains(p.record.Drained, node.Name) || p.stale(node.Name) && !p.seen[node.Name].Web.Serving
+	})
+}
+
+func (p *planner) addresses(nodes ...topology.Node) map[string]string {
+	addresses := map[string]string{}
+	for _, node := range nodes {
+		machine, _ := p.Inventory().Find(node.Name)
+		addresses[node.Name] = machine.Address
+	}
+	return addresses
+}
+
+// primeBalancer runs before HAProxy starts, so that its first visitor finds the web nodes and the switches set.
+func (p *planner) primeBalancer(ctx context.Context, name string) error {
+	serving := slices.DeleteFunc(p.inRotation(), func(node topology.Node) bool { return !p.seen[node.Name].Web.Serving })
+	return errors.Join(
+		remote.Do(ctx, p.Host(name), nodeapi.Route, nodeapi.Routing{Admit: p.addresses(serving...)}),
+		remote.Do(ctx, p.Host(name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown}),
+		p.followEmergency(ctx, name))
+}
+
+func (p *planner) planRouting() {
+	balancers := p.role(topology.Balancer)
+	for _, node := range p.inRotation() {
+		// A balancer sees a switch of release as no change at all.
+		if !slices.ContainsFunc(balancers, func(b topology.Node) bool { return !p.seen[b.Name].Balancer.Servers[node.Name].Up }) && p.seen[node.Name].Web.Serving {
+			continue
+		}
+		p.admitted[node.Name] = p.step(plan.Step{
+			Node: node.Name, Text: "take traffic", Needs: append(stepsOf(p.configured, balancers), p.configured[node.Name], p.activated[node.Name]),
+			Run: func(ctx context.Context, _ plan.Say) error { return p.admit(ctx, balancers, node) },
+		})
+	}
+	emergency, _ := p.emergencyWanted()
+	for _, balancer := range balancers {
+		facts := p.seen[balancer.Name].Balancer
+		unwanted := slices.DeleteFunc(slices.Sorted(maps.Keys(facts.Servers)), func(name string) bool {
+			_, exists := p.seen[name]
+			return !facts.Servers[name].Admitted || exists && !slices.Contains(p.record.Drained, name)
+		})
+		if len(unwanted) > 0 {
+			p.step(plan.Step{Node: balancer.Name, Text: "withdraw " + strings.Join(unwanted, ", "), Run: func(ctx context.Context, _ plan.Say) error {
+				return remote.Do(ctx, p.Host(balancer.Name), nodeapi.Route, nodeapi.Routing{Withdraw: unwanted})
+			}})
+			for _, name := range unwanted { // a new node may take the same name
+				if admit := p.admitted[name]; admit != nil {
+					admit.After = append(admit.After, p.plan.Steps[len(p.plan.Steps)-1])
+				}
+			}
+		}
+		if facts.Switches != nil && facts.Switches[nodeapi.Emergency] != emergency {
+			p.step(plan.Step{Node: balancer.Name, Text: "turn the emergency page " + onOff(emergency), Run: func(ctx context.Context, _ plan.Say) error {
+				return p.followEmergency(ctx, balancer.Name)
+			}})
+		}
+		if facts.Switches[nodeapi.Teardown] {
+			p.step(plan.Step{
+				Node: balancer.Name, Text: "reopen the site", After: append(stepsOf(p.admitted, p.inRotation()), p.databaseReady),
+				Run: func(ctx context.Context, _ plan.Say) error {
+					return remote.Do(ctx, p.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown})
+				},
+			})
+		}
+	}
+}
+
+func onOff(on bool) string { return map[bool]string{true: "on", false: "off"}[on] }
+
+func (p *planner) admit(ctx context.Context, balancers []topology.Node, node topology.Node) error {
+	return wait.Each(balancers, func(balancer topology.Node) error {
+		if err := remote.Do(ctx, p.Host(balancer.Name), nodeapi.Route, nodeapi.Routing{Admit: p.addresses(node)}); err != nil {
+			return about(balancer.Name, err)
+		}
+		return wait.Until(ctx, pollEvery, func() error {
+			facts, err := p.observe(ctx, balancer.Name)
+			if err == nil && !facts.Balancer.Servers[node.Name].Up {
+				err = errors.New("its health check of the node fails")
+			}
+			return about(balancer.Name, err)
+		})
+	})
+}
+
+// withdraw stops new requests to a web node, and waits for those that it has.
+func (f *Fleet) withdraw(ctx context.Context, seen survey, name string, say plan.Say) error {
+	routing := nodeapi.Routing{Withdraw: []string{name}}
+	return f.eachBalancer(seen, func(balancer string) error {
+		if err := remote.Do(ctx, f.Host(balancer), nodeapi.Route, routing); err != nil {
+			return err
+		}
+		if seen.answers(name) {
+			if err := f.awaitQuiet(ctx, balancer, say, name); err != nil {
+				return err
+			}
+		}
+		return remote.Do(ctx, f.Host(balancer), nodeapi.Route, routing) // now idle, it stops being checked too
+	})
+}
+
+func (f *Fleet) eachBalancer(seen survey, work func(name string) error) error {
+	return wait.Each(f.Inventory().Role(topology.Balancer), func(balancer stacks.Machine) error {
+		if seen[balancer.Name].Balancer.Servers == nil {
+			return nil
+		}
+		return about(balancer.Name, work(balancer.Name))
+	})
+}
+
+// awaitQuiet waits until a balancer has no request on the named nodes. What outlasts every time-out of a request
+// is a WebSocket or a stream, which would never end by itself, and is left to be cut.
+func (f *Fleet) awaitQuiet(ctx context.Context, balancer string, say plan.Say, names ...string) error {
+	t := f.timeouts()
+	patience := time.Now().Add(t.Queue.D() + t.Request.D() + t.Client.D())
+	return wait.Until(ctx, pollEvery, func() error {
+		facts, err := f.observe(ctx, balancer)
+		requests := 0
+		for _, name := range names {
+			requests += facts.Balancer.Servers[name].Requests
+		}
+		switch {
+		case err != nil || requests == 0 && facts.Balancer.OldWorkers == 0:
+			return err
+		case time.Now().After(patience):
+			f.warn("%d long-lived connections through %s will be cut", requests, balancer)
+			return nil
+		}
+		say("%d requests in flight", requests)
+		return fmt.Errorf("%d requests are still in flight", requests)
+	})
+}

@@ -1,0 +1,103 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// Status is the fleet at a glance.
+type Status struct {
+	Name      string       `json:"name"`
+	URL       string       `json:"url"`
+	Release   string       `json:"release"`
+	Emergency bool         `json:"emergency"`
+	Warnings  []string     `json:"warnings,omitempty"`
+	Nodes     []NodeStatus `json:"nodes"`
+}
+
+// NodeStatus is one node at a glance.
+type NodeStatus struct {
+	Name       string        `json:"name"`
+	Role       topology.Role `json:"role"`
+	Address    string        `json:"address"`
+	Healthy    bool          `json:"healthy"`
+	Problem    string        `json:"problem,omitempty"`
+	Release    string        `json:"release,omitempty"`
+	CronLeader bool          `json:"cron_leader"`
+	Writer     bool          `json:"writer"`
+	Drained    bool          `json:"drained"`
+	Requests   int           `json:"requests"`
+}
+
+// Status looks at every node once, in parallel. It needs no lock.
+func (f *Fleet) Status(ctx context.Context) Status {
+	inventory, state := f.Inventory(), f.state()
+	seen := f.survey(ctx, glance, inventory.Machines)
+	_, database := seen.database()
+	status := Status{Name: f.Name(), URL: inventory.Entry.URL, Release: state.Settings.Release.Version, Nodes: []NodeStatus{}}
+	var balancers []nodeapi.BalancerFacts
+	for _, machine := range inventory.Role(topology.Balancer) {
+		if facts := seen[machine.Name].Balancer; facts.Servers != nil {
+			balancers = append(balancers, facts)
+		}
+	}
+	switched := func(name nodeapi.SwitchName) bool {
+		return slices.ContainsFunc(balancers, func(facts nodeapi.BalancerFacts) bool { return facts.Switches[name] })
+	}
+	if status.Emergency = switched(nodeapi.Emergency); len(balancers) == 0 {
+		status.Emergency, _ = f.emergencyWanted()
+	}
+	for _, machine := range inventory.Machines {
+		facts := seen[machine.Name]
+		node := NodeStatus{
+			Name: machine.Name, Role: machine.Role, Address: machine.Address, Problem: problemOf(machine, facts), Release: facts.Web.Version,
+			CronLeader: machine.Name == database.Leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
+		}
+		node.Healthy = node.Problem == ""
+		for _, balancer := range balancers {
+			node.Requests += balancer.Servers[machine.Name].Requests
+			node.Drained = node.Drained || facts.Web.Generation != "" && !balancer.Servers[machine.Name].Admitted
+		}
+		status.Nodes = append(status.Nodes, node)
+	}
+	warn := func(when bool, format string, args ...any) {
+		if when {
+			status.Warnings = append(status.Warnings, fmt.Sprintf(format, args...))
+		}
+	}
+	web := len(inventory.Role(topology.Web))
+	warn(state.Teardown != nil || switched(nodeapi.Teardown), "`primetime down` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
+	warn(web != state.Web && state.Teardown == nil, "there are %d web nodes and should be %d; unless a command is running, `primetime scale %[2]d` finishes the change", web, state.Web)
+	warn(!database.Writer, "the database has no writer; if it does not return by itself, run `primetime up`")
+	warn(seen.silent(database.Leader), "the cron leader is down, so no cron job runs; move it with `primetime leader NODE`")
+	return status
+}
+
+func problemOf(machine stacks.Machine, seen sighting) string {
+	switch down := seen.Down(); {
+	case seen.err != nil:
+		first, _, _ := strings.Cut(seen.err.Error(), "\n")
+		return first
+	case len(seen.Units) == 0:
+		return "not configured yet"
+	case len(down) > 0:
+		return "not running: " + strings.Join(down, ", ")
+	case machine.Role == topology.Web && seen.Web.Generation == "":
+		return "no release is live"
+	case machine.Role == topology.Web && !seen.Web.Serving:
+		return "the app fails its health check"
+	case machine.Role == topology.Balancer && seen.Balancer.Servers == nil:
+		return "HAProxy does not answer"
+	case machine.Role == topology.DB && !seen.Database.Primary:
+		return "not part of a majority"
+	case machine.Role == topology.DB && !seen.Database.Synced:
+		return "catching up with the cluster"
+	}
+	return ""
+}

@@ -1,0 +1,155 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/roles"
+	"github.com/primetime-cli/primetime/stacks"
+	"github.com/primetime-cli/primetime/templates"
+)
+
+const (
+	// glance is how long an incident command waits for a node; look, a command that will act on the answer.
+	glance = 8 * time.Second
+	look   = 20 * time.Second
+
+	pollEvery = 250 * time.Millisecond
+)
+
+// sighting is one look at a node.
+type sighting struct {
+	nodeapi.Facts
+	err error // why it did not answer
+}
+
+// survey holds a sighting for each machine that was looked at.
+type survey map[string]sighting
+
+func (s survey) answers(name string) bool {
+	seen, exists := s[name]
+	return exists && seen.err == nil
+}
+
+func (s survey) silent(name string) bool { return s[name].err != nil }
+
+// survey looks at machines in one parallel round.
+func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []stacks.Machine) survey {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no answer within "+patience.String()))
+	defer cancel()
+	sightings, _ := wait.Map(machines, func(machine stacks.Machine) (sighting, error) {
+		facts, err := f.observe(ctx, machine.Name)
+		if patience > glance && errors.Is(err, syscall.ECONNREFUSED) { // a killed command may have left it booting
+			facts, err = f.reach(ctx, machine.Name)
+		}
+		return sighting{facts, err}, nil
+	})
+	seen := survey{}
+	for i, machine := range machines {
+		seen[machine.Name] = sightings[i]
+	}
+	return seen
+}
+
+func (f *Fleet) surveyAll(ctx context.Context) survey {
+	return f.survey(ctx, min(look, f.timeouts().Step.D()), f.Inventory().Machines)
+}
+
+func (f *Fleet) observe(ctx context.Context, name string) (nodeapi.Facts, error) {
+	facts, err := remote.Call(ctx, f.Host(name), nodeapi.Observe, nodeapi.None{})
+	if err != nil {
+		return facts, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	machine, _ := f.inventory.Find(name)
+	if machine.Size != (topology.Size{}) { // a container sees its host's whole size
+		facts.CPUs, facts.MemoryMB = min(facts.CPUs, machine.Size.CPUs), min(facts.MemoryMB, machine.Size.MemoryMB)
+	}
+	f.resources[machine.MachineSpec] = facts.Resources
+	return facts, nil
+}
+
+// reach waits for a node that is booting.
+func (f *Fleet) reach(ctx context.Context, name string) (facts nodeapi.Facts, err error) {
+	err = wait.Until(ctx, pollEvery, func() error {
+		_, err := f.Host(name).Client(ctx)
+		if errors.Is(err, stacks.ErrPoweredOff) || errors.Is(err, remote.ErrHostKey) {
+			return wait.GiveUp(err)
+		} else if err != nil {
+			return err
+		}
+		facts, err = f.observe(ctx, name)
+		return err
+	})
+	return facts, err
+}
+
+// describe returns what roles needs to know of a node that has been observed.
+func (f *Fleet) describe(s settings, name string) roles.Node {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fleet := roles.Fleet{
+		Config: s.Config, Secrets: s.Secrets, EmergencyPage: s.EmergencyPage, MailCA: s.MailCA,
+		Seed: f.record.Seed, Outside: f.inventory.Entry.Hosts,
+	}
+	for _, machine := range f.inventory.Machines {
+		if machine.Role == topology.DB {
+			fleet.Databases = append(fleet.Databases, templates.Peer{Name: machine.Name, Address: machine.Address})
+		} else if machine.Role == topology.Balancer && machine.Index == 1 {
+			fleet.Inbox = machine.Address
+		}
+	}
+	machine, _ := f.inventory.Find(name)
+	return roles.Node{Fleet: fleet, Node: machine.Node, Resources: f.resources[machine.MachineSpec], Address: machine.Address}
+}
+
+// database returns the view of the writer, or failing that of any synced node. The name is empty if there is none.
+func (s survey) database() (name string, facts nodeapi.DatabaseFacts) {
+	for candidate, seen := range s {
+		if seen.Database.Synced && !facts.Writer && (name == "" || seen.Database.Writer || candidate < name) {
+			name, facts = candidate, seen.Database
+		}
+	}
+	return name, facts
+}
+
+var errNoWriter = errors.New("the database has no writer; `primetime status` shows why")
+
+// writer waits for the node that takes writes. It takes the first that says so, and so waits for no dead one.
+func (f *Fleet) writer(ctx context.Context) (name string, facts nodeapi.DatabaseFacts, err error) {
+	ctx, cancel := context.WithTimeout(ctx, look)
+	defer cancel()
+	machines := f.Inventory().Role(topology.DB)
+	type claim struct {
+		name  string
+		facts nodeapi.DatabaseFacts
+	}
+	claims := make(chan claim, len(machines))
+	go func() {
+		defer close(claims)
+		_ = wait.Each(machines, func(machine stacks.Machine) error {
+			return wait.Until(ctx, pollEvery, func() error {
+				seen, err := f.observe(ctx, machine.Name)
+				if errors.Is(err, stacks.ErrPoweredOff) {
+					return nil
+				} else if !seen.Database.Writer {
+					return errNoWriter
+				}
+				claims <- claim{machine.Name, seen.Database}
+				return nil
+			})
+		})
+	}()
+	first, found := <-claims
+	if !found {
+		return "", facts, errNoWriter
+	}
+	return first.name, first.facts, nil
+}

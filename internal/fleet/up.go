@@ -1,0 +1,203 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/image"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+// UpOptions are what `up` and `plan` can be told.
+type UpOptions struct {
+	Restore string // a backup to start from
+	Discard bool
+}
+
+// Plan returns what Up would run.
+func (f *Fleet) Plan(ctx context.Context, project *config.Project, options UpOptions) (*plan.Plan, error) {
+	g, err := f.goalOf(ctx, project, options)
+	if err != nil {
+		return nil, err
+	}
+	defer g.close()
+	revival, err := f.planRevival(ctx, f.Inventory().Machines)
+	if err != nil {
+		return nil, err
+	}
+	if len(revival.Steps) > 0 {
+		revival.Add(plan.Step{Text: "then whatever the nodes need, which is planned once they answer"})
+		return revival, nil
+	}
+	p, err := f.planUp(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	return p.plan, nil
+}
+
+// Up makes the fleet match the project, and reports whether it had anything to do.
+func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptions) (changed bool, err error) {
+	g, err := f.goalOf(ctx, project, options)
+	if err != nil {
+		return false, err
+	}
+	defer g.close()
+	revival, err := f.planRevival(ctx, f.Inventory().Machines)
+	if err != nil {
+		return false, err
+	}
+	if err := errors.Join(f.run(ctx, revival), f.establish()); err != nil {
+		return false, err
+	}
+	p, err := f.planUp(ctx, g)
+	if err != nil {
+		return false, err
+	}
+	err = f.update(func(r *record) {
+		if r.Web = g.web; !r.Opened {
+			p.commit(r)
+		}
+		if g.archive != nil && !r.Opened {
+			r.Restore = &restore{Path: g.archive.Path, ID: g.archive.ID, Queues: g.archive.WebNodes}
+		}
+	})
+	if err != nil {
+		return false, err
+	}
+	if err := p.execute(ctx); err != nil {
+		return false, err
+	}
+	return len(revival.Steps)+len(p.plan.Steps) > 0, f.update(func(r *record) {
+		if p.commit(r); r.Restore != nil {
+			r.Restore.Queues = nil
+		}
+	})
+}
+
+func (g goal) close() {
+	if g.archive != nil {
+		g.archive.Close()
+	}
+}
+
+// goalOf reads the project. It builds and changes nothing.
+func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpOptions) (g goal, err error) {
+	state := f.state()
+	old := state.Settings
+	if err := f.refuseDuringTeardown(); err != nil {
+		return g, err
+	}
+	if was, now := old.Config.Database.Nodes, project.Database.Nodes; was != now && len(f.Inventory().Role(topology.DB)) > 0 {
+		return g, fault.Refused("database.nodes went from %d to %d, and a cluster that exists keeps its size; "+
+			"set it back, or run `primetime down` and then `primetime up --restore`", was, now)
+	}
+	g = goal{settings: old, web: state.Web, discard: options.Discard}
+	if g.recipe, err = image.NewRecipe(ctx, project, f.platform); err != nil {
+		return g, err
+	}
+	s := &g.settings
+	s.Config, s.Secrets, s.EmergencyPage, s.MailCA = project.Config, project.Secrets, project.EmergencyPage, project.MailCA
+	s.System, s.Image, s.Baked = g.recipe.System, g.recipe.Image, g.recipe.Release
+	s.Release = Release{ID: g.recipe.Release, Version: g.recipe.Release}
+	f.access.Reporter.Hide(s.secretValues()...)
+	if project.Web.Nodes != old.Config.Web.Nodes {
+		g.web = project.Web.Nodes
+	}
+	g.archive, err = openRestore(state, options.Restore)
+	return g, err
+}
+
+// planRevival brings back what a restart of the host, or `node kill`, has switched off.
+func (f *Fleet) planRevival(ctx context.Context, machines []stacks.Machine) (*plan.Plan, error) {
+	p, state := &plan.Plan{}, f.state()
+	f.planDeletion(p, state.Retired, nil)
+	var network *plan.Step
+	for _, machine := range machines {
+		if on, err := f.provider.Powered(ctx, machine); err != nil {
+			return nil, about(machine.Name, err)
+		} else if on || slices.Contains(state.Retired, machine.Name) {
+			continue
+		}
+		if network == nil {
+			network = p.Add(plan.Step{
+				Node: "stack", Text: "check the network", After: slices.Clone(p.Steps), Timeout: f.timeouts().Build.D(),
+				Run: func(ctx context.Context, _ plan.Say) error { return f.provision(ctx, state.Settings, nil) },
+			})
+		}
+		p.Add(plan.Step{
+			Node: machine.Name, Text: "power on", Needs: []*plan.Step{network}, Timeout: f.timeouts().Step.D(),
+			Run: func(ctx context.Context, _ plan.Say) error {
+				if err := f.provider.PowerOn(ctx, machine); err != nil {
+					return err
+				}
+				_, err := f.reach(ctx, machine.Name)
+				return err
+			},
+		})
+	}
+	return p, nil
+}
+
+func (f *Fleet) planUp(ctx context.Context, g goal) (*planner, error) {
+	seen := f.surveyAll(ctx)
+	p := f.newPlanner(g, seen)
+	if err := p.requireAll(); err != nil {
+		return nil, err
+	}
+	var stale []topology.Node
+	for _, node := range p.role(topology.Web) {
+		if p.stale(node.Name) {
+			stale = append(stale, node)
+		}
+	}
+	if len(stale) == 0 {
+		return p, p.build(ctx)
+	}
+	// A spare node carries the new image first, so that capacity never drops and the old nodes have an heir.
+	g.web++
+	p = f.newPlanner(g, seen)
+	if err := p.build(ctx); err != nil {
+		return nil, err
+	}
+	for _, node := range stale {
+		p.plan.Add(plan.Step{
+			Node: node.Name, Text: "drain it and clone it afresh, for the new packages or size", Needs: slices.Clone(p.plan.Steps),
+			Run: func(ctx context.Context, _ plan.Say) error {
+				return f.replace(ctx, goal{settings: g.settings, web: g.web, discard: g.discard}, node.Name)
+			},
+		})
+	}
+	p.plan.Add(plan.Step{
+		Node: topology.NewNode(f.Name(), topology.Web, g.web).Name, Text: "drain and remove this spare", Needs: slices.Clone(p.plan.Steps),
+		Run: func(ctx context.Context, _ plan.Say) error { return f.converge(ctx, f.current(), nil) },
+	})
+	return p, nil
+}
+
+// requireAll is for `up`, which answers for every node.
+func (p *planner) requireAll() error {
+	var silent error
+	for _, node := range p.settings.counts(p.web).Nodes(p.Name()) {
+		if p.seen.silent(node.Name) {
+			silent = errors.Join(silent, fmt.Errorf("%s: look at it: %w; restart it with `primetime node kill %[1]s` and `primetime up`", node.Name, p.seen[node.Name].err))
+		}
+	}
+	return silent
+}
+
+// Scale sets the number of web nodes. New ones get what the others run, whatever has changed in the project.
+func (f *Fleet) Scale(ctx context.Context, web int, discard bool) error {
+	if err := f.prepare(ctx); err != nil {
+		return err
+	}
+	g := f.current()
+	g.web, g.discard = web, discard
+	return f.converge(ctx, g, func(r *record) { r.Web = web })
+}

@@ -1,0 +1,133 @@
+// Package image builds the golden image as a chain of layers, each named by a digest of all that went into it.
+package image
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/nodebin"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/shell"
+	"github.com/primetime-cli/primetime/internal/tree"
+	"github.com/primetime-cli/primetime/roles"
+	"github.com/primetime-cli/primetime/stacks"
+	"github.com/primetime-cli/primetime/templates"
+)
+
+type layer struct {
+	id, parent, label string
+	build             func(ctx context.Context, builder *remote.Host, say plan.Say) error
+}
+
+// Recipe is the image that a project calls for.
+type Recipe struct {
+	// System is the top layer without the release: nodes that share it have the same packages.
+	System  string
+	Image   string
+	Release string
+
+	project *config.Project
+	source  *release.Folder
+	images  stacks.Images
+	program nodebin.Program
+	layers  []layer
+}
+
+// NewRecipe reads the project's source and works out every layer's name. It builds nothing.
+func NewRecipe(ctx context.Context, project *config.Project, images stacks.Images) (*Recipe, error) {
+	program, err := nodebin.For(images.Architecture())
+	if err != nil {
+		return nil, err
+	}
+	source, err := release.ReadFolder(project)
+	if err != nil {
+		return nil, err
+	}
+	r := &Recipe{project: project, source: source, images: images, program: program}
+	app := project.App
+	r.addScript("base: Debian 13 and the daemons", nil, templates.Layer{
+		Packages: shell.Join(roles.Packages()...),
+		Steps: string(templates.Render(templates.BaseSteps{
+			User: nodeapi.AppUser, AppDir: nodeapi.AppDir, ConfigDir: nodeapi.ConfigDir, EmptyDatabase: nodeapi.EmptyDatabase,
+		})),
+	})
+	if packages := slices.Compact(slices.Sorted(slices.Values(app.Packages))); len(packages) > 0 {
+		r.addScript("packages: "+strings.Join(packages, " "), nil, templates.Layer{Packages: shell.Join(packages...)})
+	}
+	if app.Setup != "" {
+		manifest, err := source.Manifest(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.addScript("setup", setupFiles(app, manifest), templates.Layer{
+			Steps: fmt.Sprintf("(cd %s && %s)\nrm -rf %[1]s", setupDir, shell.Join("sh", "-c", app.Setup)),
+		})
+	}
+	r.System = r.Image
+	r.Release = nodeapi.Fingerprint(source.Digest())[:12]
+	if app.Build != "" {
+		r.Release = nodeapi.Fingerprint(source.Digest(), app.Build, app.Env, r.System)[:12]
+	}
+	r.add(fmt.Sprintf("release %s of %s", r.Release, project.Name), nodeapi.Fingerprint(r.Release, program.Version), r.installRelease)
+	return r, nil
+}
+
+func (r *Recipe) add(label, inputs string, build func(context.Context, *remote.Host, plan.Say) error) {
+	id := nodeapi.Fingerprint(r.images.Architecture(), r.Image, inputs)
+	r.layers = append(r.layers, layer{id: id, parent: r.Image, label: label, build: build})
+	r.Image = id
+}
+
+const setupDir = "/var/tmp/primetime-setup"
+
+func (r *Recipe) addScript(label string, files tree.Manifest, data templates.Layer) {
+	script, position := string(templates.Render(data)), len(r.layers)
+	r.add(label, nodeapi.Fingerprint(script, files.Digest()), func(ctx context.Context, builder *remote.Host, say plan.Say) error {
+		if r.project.App.Setup != "" && r.layers[position].id == r.System {
+			err := remote.Pipe(func(w io.Writer) error { return tree.Pack(w, r.source.Dir, files) }, func(archive io.Reader) error {
+				return builder.Script(ctx, fmt.Sprintf("mkdir %s && tar -xC %[1]s --warning=no-unknown-keyword", setupDir), archive)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		mark := fmt.Sprintf("\necho %s >%s\n", r.layers[position].id, nodeapi.SystemFile)
+		return runNarrated(ctx, builder, script+mark, say)
+	})
+}
+
+// setupFiles is what app.setup gets to see: the files that its command names, and app.setup_files. Were it the
+// whole source, every change of code would run it again.
+func setupFiles(app config.App, source tree.Manifest) tree.Manifest {
+	roots := map[string]bool{}
+	for _, word := range strings.FieldsFunc(app.Setup, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|<>()=", r) }) {
+		if entry, found := source.Find(path.Clean(word)); found && !entry.Mode.IsDir() {
+			roots[entry.Path] = true
+		}
+	}
+	wanted := append(slices.Collect(maps.Keys(roots)), app.SetupFiles...)
+	return source.Filter(func(entry tree.Entry) bool {
+		return slices.ContainsFunc(wanted, func(root string) bool { return tree.Within(entry.Path, root) || tree.Within(root, entry.Path) })
+	})
+}
+
+// installRelease gives the build app.env and no secret: what it writes becomes part of the image.
+func (r *Recipe) installRelease(ctx context.Context, builder *remote.Host, say plan.Say) error {
+	shipment := &release.Shipment{ID: r.Release, Source: r.source}
+	defer shipment.Close()
+	say("sending the source")
+	if _, err := shipment.To(ctx, builder, ""); err != nil || r.project.App.Build == "" {
+		return err
+	}
+	say("running app.build")
+	return remote.Do(ctx, builder, nodeapi.BuildRelease, nodeapi.Build{Release: r.Release, Command: r.project.App.Build, Env: r.project.App.Env})
+}

@@ -1,0 +1,191 @@
+// Package app keeps releases on a web node, and runs the user's commands from them.
+package app
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/primetime-cli/primetime/internal/node/system"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/tree"
+)
+
+const (
+	// A release exists once its manifest does.
+	manifestsDir = nodeapi.StateDir + "/releases"
+	draftFile    = nodeapi.StateDir + "/release-draft"
+)
+
+func releaseDir(id string) string { return filepath.Join(nodeapi.ReleasesDir, id) }
+
+func releases() (ids []string) {
+	entries, _ := os.ReadDir(manifestsDir)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			ids = append(ids, entry.Name())
+		}
+	}
+	return ids
+}
+
+// Manifests are gob, because file names need not be UTF-8.
+func writeManifest(path string, manifest tree.Manifest) error {
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(manifest); err != nil {
+		return err
+	}
+	return system.WriteFile(path, encoded.Bytes(), 0o600)
+}
+
+func readManifest(path string) (manifest tree.Manifest, err error) {
+	encoded, err := os.ReadFile(path)
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(&manifest)
+	}
+	return manifest, err
+}
+
+// DescribeRelease returns what a release held when it was made.
+func DescribeRelease(_ context.Context, id string) (tree.Manifest, error) {
+	return readManifest(filepath.Join(manifestsDir, id))
+}
+
+// PrepareRelease lays out a release, hard-linking the files that its base still has unaltered.
+func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft) (missing tree.Manifest, err error) {
+	if system.Exists(filepath.Join(manifestsDir, draft.ID)) {
+		return nil, nil
+	}
+	var base tree.Manifest
+	if draft.Base != "" {
+		if base, err = DescribeRelease(ctx, draft.Base); err != nil {
+			return nil, err
+		}
+	}
+	owner, err := appOwner()
+	if err != nil {
+		return nil, err
+	}
+	dir, manifest := releaseDir(draft.ID), draft.Delta.Apply(base)
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o755), os.Chown(dir, owner.UID, owner.GID)); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	for _, entry := range manifest {
+		if !entry.Mode.IsRegular() {
+			if err := owner.Write(root, entry.Path, entry, nil); err != nil {
+				return nil, err
+			}
+		} else if _, changed := draft.Delta.Changed.Find(entry.Path); changed || !link(releaseDir(draft.Base), dir, entry) {
+			missing = append(missing, entry)
+		}
+	}
+	return missing, writeManifest(draftFile, manifest)
+}
+
+func link(from, to string, entry tree.Entry) bool {
+	info, err := os.Lstat(from + "/" + entry.Path)
+	return err == nil && info.Mode() == entry.Mode && info.Size() == entry.Size && info.ModTime().UnixNano() == entry.Modified &&
+		os.Link(from+"/"+entry.Path, to+"/"+entry.Path) == nil
+}
+
+// FillRelease writes the files that PrepareRelease lacked, and completes the release.
+func FillRelease(_ context.Context, id string, input io.Reader) (none nodeapi.None, err error) {
+	if system.Exists(filepath.Join(manifestsDir, id)) {
+		return none, nil
+	}
+	defer func() {
+		if err != nil { // a full disk gets its room back
+			err = errors.Join(err, os.RemoveAll(releaseDir(id)))
+		}
+	}()
+	owner, err := appOwner()
+	if err != nil {
+		return none, err
+	}
+	manifest, err := readManifest(draftFile)
+	if err != nil {
+		return none, err
+	}
+	root, err := os.OpenRoot(releaseDir(id))
+	if err != nil {
+		return none, err
+	}
+	defer root.Close()
+	// A stream that was cut short fails here: it is one zstd frame, with a checksum at its end.
+	stream, err := zstd.NewReader(input, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return none, err
+	}
+	defer stream.Close()
+	counted := &countingReader{Reader: stream}
+	err = tree.Unpack(counted, func(entry tree.Entry, content io.Reader) error {
+		if wanted, _ := manifest.Find(entry.Path); wanted.Same(entry) {
+			return owner.Write(root, entry.Path, wanted, content)
+		}
+		return fmt.Errorf("%q is not part of release %s", entry.Path, id)
+	})
+	if err == nil && counted.bytes == 0 {
+		err = errors.New("the release's files never arrived")
+	}
+	if err != nil {
+		return none, err
+	}
+	if err := errors.Join(system.Flush(releaseDir(id)), os.MkdirAll(manifestsDir, 0o700)); err != nil {
+		return none, err
+	}
+	return none, os.Rename(draftFile, filepath.Join(manifestsDir, id))
+}
+
+type countingReader struct {
+	io.Reader
+	bytes int
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	c.bytes += n
+	return n, err
+}
+
+// PackRelease writes files of a release in the form that FillRelease reads.
+func PackRelease(_ context.Context, wanted nodeapi.ReleaseFiles, output io.Writer) error {
+	return tree.PackCompressed(output, releaseDir(wanted.Release), wanted.Files)
+}
+
+// BuildRelease runs the app's build command, and records the result as the release.
+func BuildRelease(ctx context.Context, build nodeapi.Build) error {
+	source, err := DescribeRelease(ctx, build.Release)
+	if err != nil {
+		return err
+	}
+	app := nodeapi.App{Release: build.Release, Version: build.Release, Env: build.Env}
+	for _, entry := range source {
+		if folder, kept := strings.CutPrefix(entry.Content, nodeapi.KeptDir+"/"); kept {
+			app.Kept = append(app.Kept, folder)
+		}
+	}
+	if err := createKept(app.Kept); err != nil {
+		return err
+	}
+	if _, err := runTask(ctx, app, "app.build", build.Command, nil); err != nil {
+		return err
+	}
+	built, err := tree.Scan(releaseDir(build.Release), nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(nodeapi.KeptDir), writeManifest(filepath.Join(manifestsDir, build.Release), built))
+}

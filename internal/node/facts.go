@@ -1,0 +1,49 @@
+package node
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/primetime-cli/primetime/internal/node/app"
+	"github.com/primetime-cli/primetime/internal/node/galera"
+	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/system"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+)
+
+func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
+	program, _ := os.Readlink(nodeapi.Program)
+	layer, _ := os.ReadFile(nodeapi.SystemFile)
+	facts := nodeapi.Facts{
+		Program: filepath.Base(program), System: strings.TrimSpace(string(layer)), Stamps: stamps(), Units: map[string]nodeapi.UnitState{},
+	}
+	var memory unix.Sysinfo_t
+	var openFiles unix.Rlimit
+	if err := unix.Sysinfo(&memory); err != nil {
+		return facts, err
+	}
+	if err := unix.Prlimit(1, unix.RLIMIT_NOFILE, nil, &openFiles); err != nil { // systemd can grant no more than it has
+		return facts, err
+	}
+	facts.Resources = nodeapi.Resources{
+		CPUs: runtime.NumCPU(), MemoryMB: int(memory.Totalram * uint64(memory.Unit) >> 20), OpenFiles: int(min(openFiles.Max, 1<<20)),
+	}
+
+	// Each of these finds nothing, quickly, on a node of another role.
+	var looks sync.WaitGroup
+	looks.Go(func() { facts.Web = app.Observe(ctx) })
+	looks.Go(func() { facts.Balancer = haproxy.Observe(ctx) })
+	looks.Go(func() { facts.Database = galera.Observe(ctx) })
+	units, err := system.Show(ctx, system.Enabled()...)
+	for _, unit := range units {
+		facts.Units[unit.Name] = unit.State
+	}
+	looks.Wait()
+	return facts, err
+}

@@ -1,0 +1,144 @@
+// Package galera runs a database node: its place in the cluster, the choice of writer, and dumps.
+package galera
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/node/system"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/wait"
+)
+
+const (
+	server    = "/usr/sbin/mariadbd"
+	dataDir   = "/var/lib/mysql"
+	stateFile = dataDir + "/grastate.dat"
+	// bootstrapFile makes the next start, and only that one, found a cluster.
+	bootstrapFile = "/run/mysqld/bootstrap"
+	noCluster     = "00000000-0000-0000-0000-000000000000"
+)
+
+var (
+	savedPosition     = regexp.MustCompile(`uuid:\s+(\S+)\s+seqno:\s+(-?\d+)`)
+	recoveredPosition = regexp.MustCompile(`Recovered position: ([0-9a-f-]+):(-?\d+)`)
+)
+
+func writeState(content string) error {
+	if err := system.WriteFile(stateFile, []byte(content), 0o660); err != nil {
+		return err
+	}
+	return system.Stream(context.Background(), nil, nil, "chown", "mysql:mysql", stateFile)
+}
+
+// Seed spares a new cluster its state transfers. Every clone has the same empty data folder, so each can
+// truthfully claim position 0.
+func Seed(_ context.Context, cluster string) error {
+	if system.Exists(stateFile) || system.IsEnabled(nodeapi.DatabaseUnit) {
+		return nil
+	}
+	return writeState(fmt.Sprintf("# GALERA saved state\nversion: 2.1\nuuid:    %s\nseqno:   0\nsafe_to_bootstrap: 0\n", cluster))
+}
+
+// Halt kills the server. One that is waiting for a majority ignores a polite stop, and InnoDB loses nothing.
+func Halt(ctx context.Context, _ nodeapi.None) error {
+	if err := system.Systemctl(ctx, "stop --no-block", nodeapi.DatabaseUnit); err != nil {
+		return err
+	}
+	return wait.Until(ctx, 100*time.Millisecond, func() error {
+		units, err := system.Show(ctx, nodeapi.DatabaseUnit)
+		if err != nil || units[0].State == nodeapi.Stopped {
+			return err
+		}
+		return errors.Join(errors.New("MariaDB has not stopped"), system.Systemctl(ctx, "kill --signal=KILL", nodeapi.DatabaseUnit))
+	})
+}
+
+func parsePosition(match []string) nodeapi.Position {
+	sequence, _ := strconv.ParseInt(match[2], 10, 64)
+	if match[1] == noCluster || sequence < 0 {
+		return nodeapi.Position{}
+	}
+	return nodeapi.Position{Cluster: match[1], Sequence: sequence}
+}
+
+// Position returns how far a stopped node had got. After a crash only InnoDB knows.
+func Position(ctx context.Context, _ nodeapi.None) (nodeapi.Position, error) {
+	saved, _ := os.ReadFile(stateFile)
+	match := savedPosition.FindStringSubmatch(string(saved))
+	if match == nil || system.Exists(dataDir+"/sst_in_progress") {
+		return nodeapi.Position{}, nil
+	}
+	if clean := parsePosition(match); clean.Cluster != "" {
+		return clean, nil
+	}
+	log, err := exec.CommandContext(ctx, server, "--user=mysql", "--wsrep-recover").CombinedOutput()
+	if match = recoveredPosition.FindStringSubmatch(string(log)); err != nil || match == nil {
+		return nodeapi.Position{}, fmt.Errorf("MariaDB could not recover its position:\n%s", log[max(0, len(log)-1500):])
+	}
+	return parsePosition(match), nil
+}
+
+// BecomeServer turns this process into MariaDB, at the position that it had reached.
+func BecomeServer(ctx context.Context) error {
+	args := []string{server}
+	if os.Remove(bootstrapFile) == nil {
+		args = append(args, "--wsrep-new-cluster")
+	}
+	position, err := Position(ctx, nodeapi.None{})
+	if err != nil {
+		return err
+	}
+	if position.Cluster != "" {
+		args = append(args, fmt.Sprintf("--wsrep-start-position=%s:%d", position.Cluster, position.Sequence))
+	}
+	return syscall.Exec(server, args, os.Environ())
+}
+
+// Start starts the server and waits until it is synced.
+func Start(ctx context.Context, bootstrap bool) error {
+	if bootstrap {
+		saved, err := os.ReadFile(stateFile)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(writeState(strings.Replace(string(saved), "safe_to_bootstrap: 0", "safe_to_bootstrap: 1", 1)),
+			os.RemoveAll(dataDir+"/gvwstate.dat"), os.WriteFile(bootstrapFile, nil, 0o644))
+		if err != nil {
+			return err
+		}
+	}
+	began := time.Now()
+	if err := errors.Join(system.Enable(nodeapi.DatabaseUnit), system.Systemctl(ctx, "start --no-block", nodeapi.DatabaseUnit)); err != nil {
+		return err
+	}
+	db := open(serverSocket)
+	defer db.Close()
+	lastLook, allowedRestarts := time.Now(), -1
+	err := wait.Until(ctx, 100*time.Millisecond, func() error {
+		if state, err := readStatus(ctx, db); err == nil && state.primary && state.synced {
+			return nil
+		}
+		if time.Since(lastLook) > time.Second {
+			lastLook = time.Now()
+			if units, _ := system.Show(ctx, nodeapi.DatabaseUnit); len(units) == 1 && allowedRestarts < 0 {
+				allowedRestarts = units[0].Restarts + 3
+			} else if len(units) == 1 && (units[0].Restarts > allowedRestarts || units[0].State == nodeapi.Stopped) {
+				return wait.GiveUp(errors.New("MariaDB keeps stopping"))
+			}
+		}
+		return errors.New("MariaDB has not synced with the cluster")
+	})
+	if err != nil {
+		return fmt.Errorf("%w\n%s", err, system.Journal(began, nodeapi.DatabaseUnit))
+	}
+	return nil
+}

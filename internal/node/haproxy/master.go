@@ -1,0 +1,91 @@
+// Package haproxy steers a running HAProxy through its master socket.
+package haproxy
+
+import (
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Master is the path of a master socket.
+type Master string
+
+// ErrNotRunning means that nothing listens on the socket.
+var ErrNotRunning = errors.New("HAProxy is not running")
+
+func (m Master) ask(ctx context.Context, command string) (string, error) {
+	conn, err := (&net.Dialer{}).DialContext(ctx, "unix", string(m))
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", ErrNotRunning, err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	if _, err := io.WriteString(conn, command+"\n"); err != nil {
+		return "", err
+	}
+	if err := conn.(*net.UnixConn).CloseWrite(); err != nil {
+		return "", err
+	}
+	answer, err := io.ReadAll(conn)
+	return strings.TrimSpace(string(answer)), err
+}
+
+// tell sends the current worker a command that answers nothing, or something that starts as expected.
+func (m Master) tell(ctx context.Context, command string, expected ...string) error {
+	answer, err := m.ask(ctx, "@1 "+command)
+	if err != nil || answer == "" || slices.ContainsFunc(expected, func(start string) bool { return strings.HasPrefix(answer, start) }) {
+		return err
+	}
+	return fmt.Errorf("HAProxy answered %q with: %s", command, answer)
+}
+
+// Reload returns once a new worker has taken over the listening sockets.
+func (m Master) Reload(ctx context.Context) error {
+	answer, err := m.ask(ctx, "reload")
+	if err == nil && !strings.HasPrefix(answer, "Success=1") {
+		return fmt.Errorf("HAProxy did not reload: %s", answer)
+	}
+	return err
+}
+
+// OldWorkers counts the processes that are still finishing connections from before a reload.
+func (m Master) OldWorkers(ctx context.Context) (int, error) {
+	answer, err := m.ask(ctx, "show proc")
+	_, old, _ := strings.Cut(answer, "# old workers")
+	return strings.Count(old, " worker "), err
+}
+
+// Stat is one server's line of `show stat`.
+type Stat struct {
+	Backend, Server, Address, Status string
+	Requests                         int // running or queued
+}
+
+// Servers returns the current worker's view of every server.
+func (m Master) Servers(ctx context.Context) (stats []Stat, err error) {
+	const serversOnly = "-1 4 -1"
+	answer, err := m.ask(ctx, "@1 show stat "+serversOnly)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := csv.NewReader(strings.NewReader(answer)).ReadAll()
+	if err != nil || len(rows) == 0 || !slices.Contains(rows[0], "addr") {
+		return nil, fmt.Errorf("HAProxy gave no statistics: %.200s", answer)
+	}
+	for _, row := range rows[1:] {
+		text := func(column string) string { return row[slices.Index(rows[0], column)] }
+		number := func(column string) int {
+			n, _ := strconv.Atoi(text(column)) // empty means none
+			return n
+		}
+		stats = append(stats, Stat{row[0], text("svname"), text("addr"), text("status"), number("scur") + number("qcur")})
+	}
+	return stats, nil
+}

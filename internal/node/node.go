@@ -1,0 +1,132 @@
+// Package node carries out the CLI's operations on a node.
+package node
+
+import (
+	"bufio"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/primetime-cli/primetime/internal/node/app"
+	"github.com/primetime-cli/primetime/internal/node/galera"
+	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/mail"
+	"github.com/primetime-cli/primetime/internal/node/system"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+)
+
+// lock names what an operation must have to itself. An operation outlives a killed CLI, so the next command's
+// may arrive while it still runs.
+type lock string
+
+const (
+	unlocked lock = ""
+	services lock = "services" // the app, the database and the other units
+	routing  lock = "routing"  // separate, so that `emergency` never waits for a deploy
+	files    lock = "files"
+)
+
+type operation struct {
+	name  string
+	lock  lock
+	serve func(ctx context.Context, input *bufio.Reader, output io.Writer) error
+}
+
+func operations() []operation {
+	return []operation{
+		query(nodeapi.Observe, unlocked, observe),
+		command(nodeapi.Configure, services, configure),
+		command(nodeapi.StartUnits, services, startUnits),
+		query(nodeapi.StopUnits, services, stopUnits),
+
+		query(nodeapi.PrepareRelease, files, app.PrepareRelease),
+		upload(nodeapi.FillRelease, files, app.FillRelease),
+		command(nodeapi.BuildRelease, files, app.BuildRelease),
+		query(nodeapi.DescribeRelease, unlocked, app.DescribeRelease),
+		download(nodeapi.PackRelease, app.PackRelease),
+
+		command(nodeapi.Stage, services, app.Stage),
+		command(nodeapi.Migrate, services, app.Migrate),
+		command(nodeapi.Activate, services, app.Activate),
+		query(nodeapi.PendingJobs, unlocked, app.PendingJobs),
+		command(nodeapi.MoveJobs, unlocked, app.MoveJobs),
+		query(nodeapi.ListFiles, files, app.ListFiles),
+		download(nodeapi.PackFiles, app.PackFiles),
+		upload(nodeapi.MergeFiles, files, app.MergeFiles),
+		query(nodeapi.Spool, unlocked, mail.Spool),
+		query(nodeapi.TestMail, unlocked, mail.Test),
+
+		command(nodeapi.Route, routing, haproxy.Route),
+		command(nodeapi.SetSwitch, routing, haproxy.SetSwitch),
+		download(nodeapi.ReadInbox, mail.ReadInbox),
+
+		command(nodeapi.SeedDatabase, services, galera.Seed),
+		command(nodeapi.HaltDatabase, services, galera.Halt),
+		query(nodeapi.DatabasePosition, services, galera.Position),
+		command(nodeapi.StartDatabase, unlocked, galera.Start), // it may wait for a cluster that only Halt can bring back
+		command(nodeapi.SetUpDatabase, services, galera.SetUp),
+		command(nodeapi.LockApp, services, galera.LockApp),
+		command(nodeapi.SetLeader, unlocked, galera.SetLeader),
+		query(nodeapi.Checksums, unlocked, galera.Checksums),
+		download(nodeapi.DumpDatabase, galera.Dump),
+		upload(nodeapi.LoadDatabase, files, galera.Load),
+		upload(nodeapi.RehearseLoad, files, galera.RehearseLoad),
+	}
+}
+
+// Serve runs the named operation.
+func Serve(ctx context.Context, name string, input io.Reader, output io.Writer) error {
+	for _, op := range operations() {
+		if op.name != name {
+			continue
+		}
+		if op.lock != unlocked {
+			held, err := system.Lock(ctx, string(op.lock))
+			if err != nil {
+				return err
+			}
+			defer held.Close()
+		}
+		buffered := bufio.NewWriterSize(output, 64<<10)
+		return errors.Join(op.serve(ctx, bufio.NewReaderSize(input, 64<<10), buffered), buffered.Flush())
+	}
+	return fmt.Errorf("no operation %q", name)
+}
+
+func serving[Request any](name string, lock lock, handle func(context.Context, Request, io.Reader, io.Writer) error) operation {
+	return operation{name, lock, func(ctx context.Context, input *bufio.Reader, output io.Writer) error {
+		var request Request
+		if err := gob.NewDecoder(input).Decode(&request); err != nil {
+			return err
+		}
+		return handle(ctx, request, input, output)
+	}}
+}
+
+func upload[Request, Result any](op nodeapi.Op[Request, Result], lock lock, handle func(context.Context, Request, io.Reader) (Result, error)) operation {
+	return serving(op.Name, lock, func(ctx context.Context, request Request, input io.Reader, output io.Writer) error {
+		result, err := handle(ctx, request, input)
+		if err != nil {
+			return err
+		}
+		return gob.NewEncoder(output).Encode(result)
+	})
+}
+
+func download[Request any](op nodeapi.Stream[Request], handle func(context.Context, Request, io.Writer) error) operation {
+	return serving(op.Name, unlocked, func(ctx context.Context, request Request, _ io.Reader, output io.Writer) error {
+		return handle(ctx, request, output)
+	})
+}
+
+func query[Request, Result any](op nodeapi.Op[Request, Result], lock lock, handle func(context.Context, Request) (Result, error)) operation {
+	return upload(op, lock, func(ctx context.Context, request Request, _ io.Reader) (Result, error) { return handle(ctx, request) })
+}
+
+func command[Request any](op nodeapi.Op[Request, nodeapi.None], lock lock, handle func(context.Context, Request) error) operation {
+	return query(op, lock, func(ctx context.Context, request Request) (nodeapi.None, error) {
+		return nodeapi.None{}, handle(ctx, request)
+	})
+}

@@ -1,0 +1,110 @@
+package system
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+)
+
+// UnitDir holds the units that Primetime writes.
+const UnitDir = "/etc/systemd/system"
+
+const wantsDir = UnitDir + "/multi-user.target.wants"
+
+// Systemctl runs a verb on units. A failure carries the end of their log.
+func Systemctl(ctx context.Context, verb string, units ...string) error {
+	if len(units) == 0 {
+		return nil
+	}
+	began := time.Now()
+	if _, err := Output(ctx, "systemctl", append(strings.Fields(verb), units...)...); err != nil {
+		return fmt.Errorf("%w\n%s", err, Journal(began, units...))
+	}
+	return nil
+}
+
+// Journal returns the last lines that units have logged since a time.
+func Journal(since time.Time, units ...string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // the operation's own time may be up
+	defer cancel()
+	args := []string{"--output=cat", "--lines=25", "--quiet", fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)}
+	for _, unit := range units {
+		args = append(args, "--unit="+unit)
+	}
+	lines, _ := Output(ctx, "journalctl", args...)
+	return strings.TrimSpace(lines)
+}
+
+// Unit is a unit's state.
+type Unit struct {
+	Name     string
+	State    nodeapi.UnitState
+	Restarts int
+}
+
+// Show returns the state of units. A pattern matches the loaded ones.
+func Show(ctx context.Context, names ...string) (units []Unit, err error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	output, err := Output(ctx, "systemctl", append([]string{"show", "--property=Id,ActiveState,NRestarts"}, names...)...)
+	for block := range strings.SplitSeq(strings.TrimSpace(output), "\n\n") {
+		var unit Unit
+		for line := range strings.SplitSeq(block, "\n") {
+			switch key, value, _ := strings.Cut(line, "="); key {
+			case "Id":
+				unit.Name = value
+			case "ActiveState":
+				unit.State = map[string]nodeapi.UnitState{
+					"active": nodeapi.Running, "reloading": nodeapi.Running, "activating": nodeapi.Starting, "deactivating": nodeapi.Stopping,
+				}[value]
+			case "NRestarts":
+				unit.Restarts, _ = strconv.Atoi(value)
+			}
+		}
+		if unit.Name != "" {
+			units = append(units, unit)
+		}
+	}
+	return units, err
+}
+
+var instance = regexp.MustCompile(`@[^.]+`)
+
+// Enable makes units start at boot. `systemctl enable` would also reload systemd, which is slow and not needed.
+func Enable(units ...string) (err error) {
+	for _, unit := range units {
+		err = errors.Join(err, Link(filepath.Join(UnitDir, instance.ReplaceAllString(unit, "@")), filepath.Join(wantsDir, unit)))
+	}
+	return err
+}
+
+// Disable undoes Enable.
+func Disable(units ...string) (err error) {
+	for _, unit := range units {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(wantsDir, unit)))
+	}
+	return err
+}
+
+// Enabled lists the units that Enable has enabled.
+func Enabled() (units []string) {
+	links, _ := os.ReadDir(wantsDir)
+	for _, link := range links {
+		if target, _ := os.Readlink(filepath.Join(wantsDir, link.Name())); filepath.Dir(target) == UnitDir {
+			units = append(units, link.Name())
+		}
+	}
+	return units
+}
+
+// IsEnabled reports whether a unit starts at boot.
+func IsEnabled(unit string) bool { return Exists(filepath.Join(wantsDir, unit)) }

@@ -1,0 +1,81 @@
+// Package nodeapi is the contract between the CLI and primetime-node: the operations, their values and the
+// paths that both sides know. An operation is one SSH command; its request and result travel as gob.
+// The CLI always calls the node program that it was built with, so the wire format needs no version.
+package nodeapi
+
+import "github.com/primetime-cli/primetime/internal/tree"
+
+// None stands for no request or no result.
+type None = struct{}
+
+// Op is an operation with a result. Bulk input follows its request on standard input.
+// Every operation can be repeated, and runs to its end even if the CLI dies.
+type Op[Request, Result any] struct{ Name string }
+
+// Stream is an operation whose result is bulk output.
+type Stream[Request any] struct{ Name string }
+
+// Operations on any node.
+var (
+	Observe    = Op[None, Facts]{"observe"}
+	Configure  = Op[[]Service, None]{"configure"}
+	StartUnits = Op[[]string, None]{"start-units"}
+	// StopUnits asks units to stop, and returns those that are still finishing their work.
+	StopUnits = Op[[]string, []string]{"stop-units"}
+)
+
+// Operations on releases, on a web node or a builder.
+var (
+	// PrepareRelease takes what it can from the base, and returns the files that it still lacks.
+	PrepareRelease = Op[ReleaseDraft, tree.Manifest]{"prepare-release"}
+	// FillRelease reads those files as a compressed tar stream, and completes the release.
+	FillRelease     = Op[string, None]{"fill-release"}
+	BuildRelease    = Op[Build, None]{"build-release"}
+	DescribeRelease = Op[string, tree.Manifest]{"describe-release"}
+	PackRelease     = Stream[ReleaseFiles]{"pack-release"}
+)
+
+// Operations on a web node.
+var (
+	Stage    = Op[App, None]{"stage"}
+	Migrate  = Op[string, None]{"migrate"}
+	Activate = Op[string, None]{"activate"}
+	// PendingJobs counts the due and running jobs of the named queue.
+	PendingJobs = Op[string, int]{"pending-jobs"}
+	MoveJobs    = Op[JobMove, None]{"move-jobs"}
+	ListFiles   = Op[None, tree.Manifest]{"list-files"}
+	PackFiles   = Stream[tree.Manifest]{"pack-files"}
+	// MergeFiles reads a tar stream that came from the named node.
+	MergeFiles = Op[string, tree.Merged]{"merge-files"}
+	// Spool reports the waiting mail, and first retries it if asked to.
+	Spool    = Op[bool, MailSpool]{"spool"}
+	TestMail = Op[Envelope, string]{"test-mail"}
+)
+
+// Operations on a balancer.
+var (
+	Route     = Op[Routing, None]{"route"}
+	SetSwitch = Op[Switch, None]{"set-switch"}
+	// ReadInbox writes each caught mail as a line of JSON.
+	ReadInbox = Stream[None]{"read-inbox"}
+)
+
+// Operations on a database node.
+var (
+	// SeedDatabase makes a node that has never run a founding member of the cluster with this UUID.
+	SeedDatabase     = Op[string, None]{"seed-database"}
+	HaltDatabase     = Op[None, None]{"halt-database"}
+	DatabasePosition = Op[None, Position]{"database-position"}
+	// StartDatabase joins the cluster, or starts it if asked to, and waits until the node is synced.
+	StartDatabase = Op[bool, None]{"start-database"}
+	SetUpDatabase = Op[Accounts, None]{"set-up-database"}
+	// LockApp shuts the app out of the database, or lets it back in.
+	LockApp      = Op[bool, None]{"lock-app"}
+	SetLeader    = Op[string, None]{"set-leader"}
+	Checksums    = Op[string, Contents]{"checksums"}
+	DumpDatabase = Stream[string]{"dump-database"}
+	// LoadDatabase replaces the named database with the dump that it reads.
+	LoadDatabase = Op[string, Contents]{"load-database"}
+	// RehearseLoad loads a dump into a throwaway server.
+	RehearseLoad = Op[string, Contents]{"rehearse-load"}
+)

@@ -1,0 +1,59 @@
+package nodeapi
+
+// Places on a node. A running fleet depends on them, so they are a stored format.
+const (
+	Program     = "/usr/local/bin/primetime-node"
+	ProgramsDir = "/opt/primetime"
+	ConfigDir   = "/etc/primetime"
+	StateDir    = "/var/lib/primetime"
+	// SystemFile names the image layer that holds the node's packages.
+	SystemFile = ConfigDir + "/system"
+
+	AppUser     = "app"
+	AppDir      = "/srv/app"
+	ReleasesDir = AppDir + "/releases"
+	SlotsDir    = AppDir + "/slots"
+	LiveSlot    = AppDir + "/live"
+	// KeptDir holds SharedFolder and ScratchFolder, which outlive releases.
+	KeptDir       = AppDir + "/kept"
+	SharedFolder  = "shared"
+	ScratchFolder = "scratch"
+
+	QueueConfigFile = "queue.cfg"
+	QueueMaster     = "/run/primetime-queue/master.sock"
+	BalancerMaster  = "/run/haproxy/master.sock"
+	ServersFile     = StateDir + "/servers.cfg"
+
+	CronFile     = ConfigDir + "/cron.json"
+	InboxFile    = ConfigDir + "/inbox.json"
+	MonitorFile  = ConfigDir + "/monitor.json"
+	AppLoginFile = ConfigDir + "/app.cnf"
+	// EmptyDatabase is a MariaDB data folder as the image has it.
+	EmptyDatabase = "/usr/share/primetime/empty-database"
+)
+
+// Ports on a node.
+const (
+	CachePort   = 6081 // Varnish, for the balancers
+	CacheAdmin  = "127.0.0.1:6083"
+	MonitorPort = 9200
+	InboxPort   = 2525
+	// HealthPath is answered by a web node's queue: 200 while some app process is healthy, 404 while none is.
+	HealthPath = "/.primetime/health"
+)
+
+// Units that operations name.
+const (
+	BalancerUnit = "haproxy.service"
+	QueueUnit    = "primetime-queue.service"
+	AppUnits     = "primetime-app@*.service"
+	WorkerUnit   = "primetime-worker.service"
+	CronUnit     = "primetime-cron.service"
+	DatabaseUnit = "mariadb.service"
+)
+
+// Database accounts.
+const (
+	AppAccount  = "app"
+	CronAccount = "primetime"
+)

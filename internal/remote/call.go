@@ -1,0 +1,122 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/shell"
+	"github.com/primetime-cli/primetime/internal/tail"
+)
+
+const (
+	commandNotFound = 127
+	errorBytes      = 6000
+)
+
+// Script runs a shell line, and returns the end of its output with any failure.
+func (h *Host) Script(ctx context.Context, line string, stdin io.Reader) error {
+	output := &tail.Buffer{Limit: 2000}
+	if err := h.Run(ctx, Command{Line: line, Stdin: stdin, Stdout: output, Stderr: output}); err != nil {
+		return fmt.Errorf("%w\n%s", err, output)
+	}
+	return nil
+}
+
+// Call runs an operation.
+func Call[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Request, Result], request Request) (Result, error) {
+	result, err := Send(ctx, h, op, request, nil)
+	if exit, ok := errors.AsType[ExitError](err); ok && exit.Status == commandNotFound {
+		if err := h.installProgram(ctx); err != nil {
+			return result, err
+		}
+		return Send(ctx, h, op, request, nil)
+	}
+	return result, err
+}
+
+// Do runs an operation that has no result.
+func Do[Request any](ctx context.Context, h *Host, op nodeapi.Op[Request, nodeapi.None], request Request) error {
+	_, err := Call(ctx, h, op, request)
+	return err
+}
+
+// Send runs an operation that reads bulk input. An earlier Call must have put the node's program in place.
+func Send[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Request, Result], request Request, bulk io.Reader) (result Result, err error) {
+	output := new(bytes.Buffer)
+	if err := h.operate(ctx, op.Name, request, bulk, output); err != nil {
+		return result, err
+	}
+	err = gob.NewDecoder(output).Decode(&result)
+	return result, err
+}
+
+// Receive runs an operation that writes bulk output. An earlier Call must have put the node's program in place.
+func Receive[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Request], request Request, bulk io.Writer) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	return h.operate(ctx, op.Name, request, nil, cancelOnFailure{bulk, cancel})
+}
+
+// cancelOnFailure ends a command whose output has nowhere to go, which would otherwise block until its deadline.
+type cancelOnFailure struct {
+	to     io.Writer
+	cancel context.CancelCauseFunc
+}
+
+func (c cancelOnFailure) Write(p []byte) (int, error) {
+	n, err := c.to.Write(p)
+	if err != nil {
+		c.cancel(err)
+	}
+	return n, err
+}
+
+// Pipe streams what produce writes into consume.
+func Pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(produce(writer)) }()
+	return consume(reader)
+}
+
+func (h *Host) operate(ctx context.Context, name string, request any, bulk io.Reader, output io.Writer) error {
+	encoded := new(bytes.Buffer)
+	if err := gob.NewEncoder(encoded).Encode(request); err != nil {
+		return err
+	}
+	input := io.Reader(encoded)
+	if bulk != nil {
+		input = io.MultiReader(encoded, bulk)
+	}
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		return fmt.Errorf("%s has no deadline", name)
+	}
+	// The node gives up a little sooner, so that its own account of what it waited for arrives in time.
+	allowed := time.Until(deadline)
+	allowed -= min(allowed/10, 3*time.Second)
+	complaint := &tail.Buffer{Limit: errorBytes}
+	err := h.Run(ctx, Command{
+		Line: "exec " + shell.Join(h.Program.Path(), "op", name, allowed.Round(time.Millisecond).String()), Stdin: input, Stdout: output, Stderr: complaint,
+	})
+	if exit, ok := errors.AsType[ExitError](err); ok && exit.Status != commandNotFound && complaint.String() != "" {
+		return errors.New(complaint.String())
+	}
+	return err
+}
+
+func (h *Host) installProgram(ctx context.Context) error {
+	// A cut-off upload fails gzip's check, and so is never renamed.
+	script := fmt.Sprintf(`mkdir -p %s && new=$(mktemp %[2]s.XXXXXX) && { gzip -d >"$new" && chmod 755 "$new" && sync "$new" && mv "$new" %[2]s || { rm -f "$new"; false; }; }`,
+		nodeapi.ProgramsDir, h.Program.Path())
+	if err := h.Script(ctx, script, bytes.NewReader(h.Program.Gzipped)); err != nil {
+		return fmt.Errorf("install primetime-node: %w", err)
+	}
+	return nil
+}

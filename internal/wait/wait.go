@@ -1,0 +1,59 @@
+// Package wait polls for a condition and gathers parallel work.
+package wait
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+type final struct{ error }
+
+// GiveUp wraps an error that polling again cannot cure.
+func GiveUp(err error) error {
+	if err == nil {
+		return nil
+	}
+	return final{err}
+}
+
+// Until calls check until it returns nil. When ctx ends first, the result is the last reason that check gave
+// for itself, which says more than "deadline exceeded".
+func Until(ctx context.Context, interval time.Duration, check func() error) error {
+	var reason error
+	for pause := interval / 8; ; pause = min(pause*2, interval) {
+		err := check()
+		if stop, ok := errors.AsType[final](err); ok {
+			return stop.error
+		}
+		if err == nil {
+			return nil
+		}
+		if reason == nil || ctx.Err() == nil {
+			reason = err
+		}
+		select {
+		case <-ctx.Done():
+			return reason
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Each runs work on every item at once, and returns all the errors.
+func Each[T any](items []T, work func(T) error) error {
+	_, err := Map(items, func(item T) (struct{}, error) { return struct{}{}, work(item) })
+	return err
+}
+
+// Map is Each with results, in the order of the items.
+func Map[T, R any](items []T, work func(T) (R, error)) ([]R, error) {
+	results, errs := make([]R, len(items)), make([]error, len(items))
+	var all sync.WaitGroup
+	for i, item := range items {
+		all.Go(func() { results[i], errs[i] = work(item) })
+	}
+	all.Wait()
+	return results, errors.Join(errs...)
+}

@@ -1,0 +1,81 @@
+package roles
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/templates"
+)
+
+const queueSocket = "/run/primetime-queue/http.sock"
+
+// appUnits are started by Activate, once there is a release for them.
+func (n Node) appUnits() []nodeapi.Service {
+	needs := []string{"primetime-database-proxy.service", "postfix.service"}
+	// Only the command itself is signalled: the programs that a job has started must be left to finish.
+	server := templates.Unit{Description: "App server on port %i", After: needs, Settings: []string{
+		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", "KillMode=mixed", "TimeoutStopSec=30s", "SuccessExitStatus=143",
+	}}
+	worker := templates.Unit{Description: "App worker", After: needs, Settings: []string{
+		"ExecStart=" + nodeapi.Program + " worker", "SyslogIdentifier=worker", "KillMode=mixed", "SuccessExitStatus=143",
+		fmt.Sprintf("TimeoutStopSec=%dms", 2*n.Config.Timeouts.Drain.D().Milliseconds()), // a drain gives up before systemd kills
+	}}
+	return []nodeapi.Service{{Name: "app", Files: []nodeapi.File{
+		unitFile(strings.Replace(nodeapi.AppUnits, "*", "", 1), server),
+		unitFile(nodeapi.WorkerUnit, worker),
+		unitFile(nodeapi.QueueUnit, haproxyUnit("HAProxy, queueing for the app", nodeapi.QueueMaster, path.Join(nodeapi.LiveSlot, nodeapi.QueueConfigFile))),
+	}}}
+}
+
+// KeptFolders maps each folder that outlives releases to its place below nodeapi.KeptDir.
+func KeptFolders(app config.App) map[string]string {
+	kept := map[string]string{}
+	for _, folder := range app.Shared {
+		kept[folder] = path.Join(nodeapi.SharedFolder, folder)
+	}
+	for _, folder := range app.Scratch {
+		kept[folder] = path.Join(nodeapi.ScratchFolder, folder)
+	}
+	return kept
+}
+
+func (f Fleet) environment() map[string]string {
+	accounts := f.Accounts()
+	env := map[string]string{
+		"DB_HOST": "127.0.0.1", "DB_PORT": "3306", "DB_NAME": accounts.Database, "DB_USER": nodeapi.AppAccount, "DB_PASSWORD": accounts.AppPassword,
+		"DATABASE_URL": fmt.Sprintf("mysql://%s:%s@127.0.0.1:3306/%s", nodeapi.AppAccount, accounts.AppPassword, accounts.Database),
+	}
+	maps.Copy(env, f.Config.App.Env)
+	maps.Copy(env, f.Secrets)
+	return env
+}
+
+// App returns the generation that runs a release on this node.
+func (n Node) App(release, version string) nodeapi.App {
+	settings := n.Config.App
+	app := nodeapi.App{
+		Release: release, Version: version, Env: n.environment(), Public: settings.Public,
+		Kept: slices.Sorted(maps.Values(KeptFolders(settings))), Host: n.Config.Host(), BootTimeout: n.Config.Timeouts.Boot.D(),
+		Worker: settings.Worker, Migrate: settings.Migrate, PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
+	}
+	for range cmp.Or(settings.Processes, min(n.CPUs, config.MaxProcesses)) {
+		app.Processes = append(app.Processes, nodeapi.Process{Command: settings.Web, Health: settings.Health})
+	}
+	for slot := range app.QueueConfig {
+		pool := templates.Pool{Name: "app", Health: settings.Health, Concurrency: settings.Concurrency}
+		for i := range app.Processes {
+			pool.Ports = append(pool.Ports, nodeapi.Port(slot, i))
+		}
+		app.QueueConfig[slot] = string(templates.Render(templates.Queue{
+			MaxConnections: n.connections(), Timeouts: n.timeouts(), Socket: queueSocket, Group: nodeapi.AppUser,
+			Host: app.Host, HealthPath: nodeapi.HealthPath, Pools: []templates.Pool{pool},
+		}))
+	}
+	return app
+}

@@ -1,0 +1,104 @@
+// Package roles says which files and units each node should have. It reads and writes nothing.
+package roles
+
+import (
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/credentials"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/templates"
+)
+
+// Packages lists what the image needs for every role.
+func Packages() []string {
+	return []string{
+		"haproxy", "varnish", "nginx", "postfix", "libsasl2-modules",
+		"mariadb-server", "mariadb-backup", "galera-4", "socat", "lsof", // the last two for state transfers
+		"iproute2", "procps", "curl", "less", "tzdata", // for the operator and the app
+	}
+}
+
+// Fleet is what a node's files depend on, apart from the node itself.
+type Fleet struct {
+	Config        config.Config
+	Secrets       map[string]string
+	EmergencyPage []byte
+	MailCA        []byte
+	Seed          credentials.Seed
+	Databases     []templates.Peer
+	Inbox         string            // the address of the balancer that catches mail
+	Outside       map[string]string // names that the provider resolves for the nodes
+}
+
+// Node is one machine of a Fleet.
+type Node struct {
+	Fleet
+	topology.Node
+	nodeapi.Resources
+	Address string
+}
+
+// Services returns what runs on the node whether or not it has a release.
+func (n Node) Services() []nodeapi.Service {
+	switch n.Role {
+	case topology.Balancer:
+		return slices.Concat([]nodeapi.Service{n.hosts(), n.pageServer(), n.balancer()}, n.inbox())
+	case topology.DB:
+		return []nodeapi.Service{n.hosts(), n.mariadb(), n.monitor()}
+	default:
+		return append([]nodeapi.Service{n.hosts(), n.databaseProxy(), n.postfix(), n.webServer(), n.cache()}, n.appUnits()...)
+	}
+}
+
+func (n Node) hosts() nodeapi.Service {
+	peers := templates.Hosts{{Name: n.Name, Address: n.Address}}
+	if n.Role == topology.Web {
+		peers = append(peers, templates.Peer{Name: inboxHost, Address: n.Inbox})
+		for _, name := range slices.Sorted(maps.Keys(n.Outside)) {
+			peers = append(peers, templates.Peer{Name: name, Address: n.Outside[name]})
+		}
+	}
+	return nodeapi.Service{Name: "hosts", Files: []nodeapi.File{public("/etc/hosts", peers)}}
+}
+
+func (n Node) timeouts() templates.Timeouts {
+	t := n.Config.Timeouts
+	return templates.Timeouts{Connect: t.Connect.D(), Client: t.Client.D(), Queue: t.Queue.D(), Request: t.Request.D()}
+}
+
+// connections is how many a proxy can hold, at two descriptors and about 50 kB each.
+func (n Node) connections() int {
+	spare := min(2000, n.OpenFiles/4)
+	return min((n.OpenFiles-spare)/2, n.MemoryMB*10)
+}
+
+const (
+	publicMode  fs.FileMode = 0o644
+	privateMode fs.FileMode = 0o600
+)
+
+func public(path string, data templates.Template) nodeapi.File {
+	return nodeapi.File{Path: path, Mode: publicMode, Content: templates.Render(data)}
+}
+
+func private(path string, value any) nodeapi.File {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // the values are plain structs
+	}
+	return nodeapi.File{Path: path, Mode: privateMode, Content: encoded}
+}
+
+func unitFile(name string, unit templates.Unit) nodeapi.File {
+	return public("/etc/systemd/system/"+name, unit)
+}
+
+// daemon is a service whose unit Configure starts.
+func daemon(name string, unit templates.Unit, onChange nodeapi.Reaction, files ...nodeapi.File) nodeapi.Service {
+	return nodeapi.Service{Name: name, Unit: name, OnChange: onChange, Files: append(files, unitFile(name, unit))}
+}

@@ -1,0 +1,133 @@
+//go:build linux
+
+package local
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
+)
+
+const (
+	machineFile = "machine.json"
+	defaultType = "1cpu-1gb"
+)
+
+type machines struct{ *Provider }
+
+// Machines returns the fleet's containers.
+func (p *Provider) Machines() stacks.Resource[stacks.MachineSpec, stacks.Machine] { return machines{p} }
+
+func (p *Provider) machineDir(name string) string { return filepath.Join(p.dir(), "machines", name) }
+
+func (m machines) Inspect(_ context.Context, spec stacks.MachineSpec) (stacks.Condition, error) {
+	return condition(exists(m.machineDir(spec.Name)), m.cgroup().child(spec.Name).populated()), nil
+}
+
+func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.Machine, error) {
+	dir := m.machineDir(spec.Name)
+	if !exists(dir) {
+		if err := m.createDisk(spec, dir); err != nil {
+			return stacks.Machine{}, err
+		}
+	}
+	machine, err := readJSON[stacks.Machine](filepath.Join(dir, machineFile))
+	if err != nil || !m.namespace().mounted() { // adopted after a host restart: `up` powers it on
+		return machine, err
+	}
+	return machine, m.PowerOn(ctx, machine)
+}
+
+// createDisk does for a clone what cloud-init does elsewhere.
+func (m machines) createDisk(spec stacks.MachineSpec, dir string) error {
+	size := config.LocalSize.FindStringSubmatch(cmp.Or(spec.Type, defaultType))
+	if size == nil {
+		return fmt.Errorf("%q is not a local machine size", spec.Type)
+	}
+	cpus, _ := strconv.Atoi(size[1])
+	gigabytes, _ := strconv.Atoi(size[2])
+	identity, machineID := m.identify(spec), make([]byte, 16)
+	rand.Read(machineID)
+
+	draft := filepath.Join(filepath.Dir(dir), ".new-"+spec.Name)
+	err := errors.Join(os.RemoveAll(draft), writeJSON(filepath.Join(draft, machineFile), stacks.Machine{
+		MachineSpec: spec, Address: address(hostNumber(spec.Node)).IP.String(), Size: topology.Size{CPUs: cpus, MemoryMB: gigabytes << 10},
+	}))
+	upper := filepath.Join(draft, "upper")
+	for _, folder := range []struct {
+		path string
+		mode os.FileMode
+	}{{"", 0o755}, {"etc", 0o755}, {"etc/ssh", 0o755}, {"root", 0o700}, {"root/.ssh", 0o700}} {
+		path := filepath.Join(upper, folder.path)
+		err = errors.Join(err, os.Mkdir(path, folder.mode), os.Chmod(path, folder.mode))
+	}
+	write := func(path string, content []byte, mode os.FileMode) error {
+		return renameio.WriteFile(filepath.Join(upper, path), content, mode, renameio.WithTempDir(draft), renameio.IgnoreUmask())
+	}
+	err = errors.Join(err,
+		write("etc/hostname", []byte(spec.Name+"\n"), 0o644),
+		write("etc/machine-id", fmt.Appendf(nil, "%x\n", machineID), 0o444),
+		write("etc/ssh/ssh_host_ed25519_key", identity.HostKey, 0o600),
+		write("root/.ssh/authorized_keys", identity.AuthorizedKey, 0o600))
+	if err != nil {
+		return err
+	}
+	return os.Rename(draft, dir)
+}
+
+func (m machines) Delete(ctx context.Context, spec stacks.MachineSpec) error {
+	if err := m.cgroup().child(spec.Name).destroy(ctx); err != nil {
+		return err
+	}
+	return discard(m.machineDir(spec.Name))
+}
+
+// Powered reports whether the machine has any process.
+func (p *Provider) Powered(_ context.Context, machine stacks.Machine) (bool, error) {
+	return p.cgroup().child(machine.Name).populated() && p.namespace().mounted(), nil
+}
+
+// PowerOn boots the machine from its disk.
+func (p *Provider) PowerOn(ctx context.Context, machine stacks.Machine) error {
+	dir, group := p.machineDir(machine.Name), p.cgroup().child(machine.Name)
+	if group.populated() {
+		return nil
+	}
+	if !exists(dir) {
+		return fmt.Errorf("its disk %s is gone; rebuild it with `primetime node replace %s --discard-data`", dir, machine.Name)
+	}
+	return container{
+		dir: dir, name: machine.Name, image: machine.Image, cgroup: group,
+		connect: func() error { return p.namespace().connect(hostNumber(machine.Node)) },
+		args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net"},
+	}.start(ctx)
+}
+
+// PowerOff kills every process of the machine at once.
+func (p *Provider) PowerOff(ctx context.Context, machine stacks.Machine) error {
+	return p.cgroup().child(machine.Name).destroy(ctx)
+}
+
+// Dial connects from inside the fleet's namespace, so a node's address is never dialled on the real network.
+func (p *Provider) Dial(ctx context.Context, machine stacks.Machine) (net.Conn, error) {
+	if on, _ := p.Powered(ctx, machine); !on {
+		if words := lastWords(p.machineDir(machine.Name)); words != "" {
+			return nil, fmt.Errorf("%w: %s", stacks.ErrPoweredOff, words)
+		}
+		return nil, stacks.ErrPoweredOff
+	}
+	return p.namespace().dial(ctx, net.JoinHostPort(machine.Address, "22"), 3*time.Second)
+}

@@ -1,0 +1,28 @@
+set -eu
+export DEBIAN_FRONTEND=noninteractive LANG=C.UTF-8
+umask 022
+
+printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
+chmod 755 /usr/sbin/policy-rc.d
+apt-get update -q --error-on=any
+{{- if .Packages}}
+
+# Debian enables what it installs; here a node's role decides what runs.
+enabled() { find /etc/systemd/system -path '*.wants/*' -type l | sort; }
+enabled >/run/enabled-before
+apt-get install -q -y --no-install-recommends {{.Packages}}
+enabled | comm -13 /run/enabled-before - | xargs -r rm
+{{- end}}
+
+{{.Steps}}
+
+# Nothing that must differ between clones may stay.
+apt-get clean
+rm -rf /var/lib/apt/lists/* /usr/sbin/policy-rc.d /etc/ssh/ssh_host_* /var/lib/systemd/random-seed /var/lib/dbus/machine-id \
+    /etc/ssl/private/ssl-cert-snakeoil.key /etc/ssl/certs/ssl-cert-snakeoil.pem /etc/varnish/secret
+: >/etc/machine-id
+
+# Done now, so that no clone spends its boot on it.
+ldconfig
+journalctl --update-catalog
+/usr/lib/systemd/systemd-update-done

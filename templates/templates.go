@@ -1,0 +1,150 @@
+// Package templates renders the files that nodes get. It only renders: roles decides the values, and config has
+// checked that a user's text holds nothing that these formats would read as syntax.
+package templates
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"text/template"
+	"time"
+)
+
+//go:embed files
+var files embed.FS
+
+var parsed = template.Must(template.New("").Funcs(template.FuncMap{
+	"ms": func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) },
+}).ParseFS(files, "files/*.*", "files/hosts", "files/*/*"))
+
+// Template is the data for one file, which knows its template.
+type Template interface{ name() string }
+
+// Render panics on a mismatch between a template and its type, which the golden tests rule out.
+func Render(data Template) []byte {
+	var out bytes.Buffer
+	if err := parsed.ExecuteTemplate(&out, data.name(), data); err != nil {
+		panic(err)
+	}
+	return out.Bytes()
+}
+
+// Timeouts bound the hops of a request.
+type Timeouts struct{ Connect, Client, Queue, Request time.Duration }
+
+// Longest is for the hops in front of the queue, which must outwait it so that its verdict reaches the visitor.
+func (t Timeouts) Longest() time.Duration { return t.Queue + t.Request + 2*time.Second }
+
+// Peer is a name and its address.
+type Peer struct{ Name, Address string }
+
+// Hosts is /etc/hosts.
+type Hosts []Peer
+
+// Unit is a systemd service that restarts whenever it ends.
+type Unit struct {
+	Description string
+	After       []string
+	Settings    []string
+}
+
+// Balancer is HAProxy on a balancer.
+type Balancer struct {
+	Threads, MaxConnections              int
+	Timeouts                             Timeouts
+	Switches                             []string
+	PageSocket, FallbackPage, HealthPath string
+}
+
+// Nginx is what both uses of nginx are sized by.
+type Nginx struct {
+	Workers, Connections, OpenFiles int
+	Socket                          string
+}
+
+// PageServer is nginx on a balancer. HAProxy alone could not serve a page larger than its buffer.
+type PageServer struct {
+	Nginx
+	Page       string
+	RetryAfter int
+}
+
+// EmergencyPage is the page for users who bring none.
+type EmergencyPage struct {
+	Site       string
+	RetryAfter int
+}
+
+// WebServer is nginx on a web node.
+type WebServer struct {
+	Nginx
+	Timeouts                  Timeouts
+	MaxUpload                 uint64
+	User, AppDir, QueueSocket string
+}
+
+// Cache is Varnish's VCL. Pages and AnalyticsCookies are regular expressions.
+type Cache struct {
+	Timeouts                             Timeouts
+	TTL                                  time.Duration
+	NginxSocket, Pages, AnalyticsCookies string
+}
+
+// Queue is the HAProxy in front of a web node's app processes.
+type Queue struct {
+	MaxConnections                  int
+	Timeouts                        Timeouts
+	Socket, Group, Host, HealthPath string
+	Pools                           []Pool
+}
+
+// Pool is a set of like processes behind the queue.
+type Pool struct {
+	Name, Health string
+	Concurrency  int
+	Ports        []int
+}
+
+// DatabaseProxy is the HAProxy that leads a web node to the writer.
+type DatabaseProxy struct {
+	MaxConnections, MonitorPort int
+	Members                     []Peer
+}
+
+// MariaDB is a Galera node's settings.
+type MariaDB struct {
+	Cluster                                                    string
+	Self                                                       Peer
+	Members                                                    []Peer
+	MaxConnections, BufferPoolMB, LogFileMB, CacheMB, Appliers int
+}
+
+// PostfixMain is main.cf.
+type PostfixMain struct {
+	Hostname, Sender, ReportsTo, RelayHost, CAFile, LoginFile string
+	RelayPort                                                 int
+}
+
+// PostfixMaster is master.cf.
+type PostfixMaster struct{}
+
+// Layer is the script that builds one image layer. Both fields are shell text.
+type Layer struct{ Packages, Steps string }
+
+// BaseSteps turns Debian with the daemons installed into the base layer.
+type BaseSteps struct{ User, AppDir, ConfigDir, EmptyDatabase string }
+
+func (Hosts) name() string         { return "hosts" }
+func (Unit) name() string          { return "unit.service" }
+func (Balancer) name() string      { return "balancer.cfg" }
+func (PageServer) name() string    { return "page.conf" }
+func (EmergencyPage) name() string { return "emergency.html" }
+func (WebServer) name() string     { return "web.conf" }
+func (Cache) name() string         { return "cache.vcl" }
+func (Queue) name() string         { return "queue.cfg" }
+func (DatabaseProxy) name() string { return "database-proxy.cfg" }
+func (MariaDB) name() string       { return "mariadb.cnf" }
+func (PostfixMain) name() string   { return "postfix-main.cf" }
+func (PostfixMaster) name() string { return "postfix-master.cf" }
+func (Layer) name() string         { return "layer.sh" }
+func (BaseSteps) name() string     { return "base.sh" }
