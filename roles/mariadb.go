@@ -19,7 +19,7 @@ func (n Node) mariadb() nodeapi.Service {
 	accounts := n.Accounts()
 	return nodeapi.Service{Name: nodeapi.DatabaseUnit, Files: []nodeapi.File{
 		public("/etc/mysql/mariadb.conf.d/90-primetime.cnf", templates.MariaDB{
-			Cluster: "primetime", Self: templates.Peer{Name: n.Name, Address: n.Address}, Members: n.Databases,
+			Cluster: "primetime-" + n.Seed.Password("cluster name")[:12], Self: templates.Peer{Name: n.Name, Address: n.Address}, Members: n.Databases,
 			MaxConnections: min(max(n.MemoryMB, 500), 10000, n.OpenFiles/2), BufferPoolMB: n.MemoryMB / 2,
 			LogFileMB: min(max(n.MemoryMB/16, 64), 2048), CacheMB: min(max(n.MemoryMB/8, 128), 2048), Appliers: 4 * n.CPUs,
 		}),

@@ -35,7 +35,7 @@ func (n Node) cache() nodeapi.Service {
 		// Longer than the balancer keeps an idle connection, so that Varnish never closes one as it is reused.
 		"-p timeout_idle=300 -p pipe_timeout=3600",
 		// Optimising this little VCL would take most of the node's start-up time.
-		`-p "cc_command=exec cc -O0 -w -pthread -fpic -shared -Wl,-x -o %%o %%s"`,
+		`-p "cc_command=exec /usr/bin/*-linux-gnu-gcc -O0 -w -pthread -fpic -shared -Wl,-x -o %%o %%s"`,
 	}, " ")
 	return daemon("varnish.service", templates.Unit{Description: "Varnish", Settings: []string{
 		"ExecStart=" + start,

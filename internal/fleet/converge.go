@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -190,19 +191,17 @@ func describeChanges(changes []stacks.Change) string {
 				names = append(names, change.Name)
 			}
 		}
-		if slices.SortFunc(names, byLengthThenName); len(names) > 0 {
+		if slices.SortFunc(names, byPrefixThenNumber); len(names) > 0 {
 			phrases = append(phrases, fmt.Sprintf("%s %s", action, strings.Join(names, ", ")))
 		}
 	}
 	return strings.Join(phrases, "; ")
 }
 
-// byLengthThenName puts web-9 before web-10.
-func byLengthThenName(a, b string) int {
-	if len(a) != len(b) {
-		return len(a) - len(b)
-	}
-	return strings.Compare(a, b)
+// byPrefixThenNumber puts web-9 before web-10.
+func byPrefixThenNumber(a, b string) int {
+	const digits = "0123456789"
+	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
 }
 
 func (p *planner) planMachines(ctx context.Context) error {

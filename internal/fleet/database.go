@@ -70,12 +70,10 @@ func (p *planner) startCluster(ctx context.Context, say plan.Say) error {
 	if p.record.Formed && p.survey(ctx, look, members).hasPrimary() {
 		return nil // nodes that all lost power together can regroup by themselves
 	}
-	id := p.store.ID
-	cluster := fmt.Sprintf("%s-%s-4000-8000-%s", id[:8], id[8:], id)
 	// All are stopped before any is read, so that no position can move afterwards.
 	err := wait.Each(members, func(member stacks.Machine) error {
 		if !p.record.Formed {
-			if err := remote.Do(ctx, p.Host(member.Name), nodeapi.SeedDatabase, cluster); err != nil {
+			if err := remote.Do(ctx, p.Host(member.Name), nodeapi.SeedDatabase, nodeapi.None{}); err != nil {
 				return err
 			}
 		}

@@ -62,8 +62,8 @@ var (
 
 // Operations on a database node.
 var (
-	// SeedDatabase makes a node that has never run a founding member of the cluster with this UUID.
-	SeedDatabase     = Op[string, None]{"seed-database"}
+	// SeedDatabase makes a node that has never run a founding member of a new cluster.
+	SeedDatabase     = Op[None, None]{"seed-database"}
 	HaltDatabase     = Op[None, None]{"halt-database"}
 	DatabasePosition = Op[None, Position]{"database-position"}
 	// StartDatabase joins the cluster, or starts it if asked to, and waits until the node is synced.

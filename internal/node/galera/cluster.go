@@ -116,7 +116,7 @@ func execute(ctx context.Context, statements ...statement) error {
 	return nil
 }
 
-// SetUp creates the app's database, the logins and Primetime's own schema.
+// SetUp creates the app's database, the logins, and the tables of Primetime's own schema, which the image has.
 func SetUp(ctx context.Context, accounts nodeapi.Accounts) error {
 	const oneRow = "id TINYINT PRIMARY KEY DEFAULT 1"
 	database := identifier(accounts.Database)
@@ -124,7 +124,6 @@ func SetUp(ctx context.Context, accounts nodeapi.Accounts) error {
 		statement{sql: "CREATE DATABASE IF NOT EXISTS " + database},
 		statement{"CREATE USER IF NOT EXISTS ? IDENTIFIED BY ?", []any{nodeapi.AppAccount, accounts.AppPassword}},
 		statement{"GRANT ALL ON " + database + ".* TO ?", []any{nodeapi.AppAccount}},
-		statement{sql: "CREATE DATABASE IF NOT EXISTS primetime COLLATE utf8mb4_bin"},
 		statement{"CREATE USER IF NOT EXISTS ? IDENTIFIED BY ?", []any{nodeapi.CronAccount, accounts.CronPassword}},
 		statement{"GRANT SELECT, INSERT, UPDATE ON primetime.* TO ?", []any{nodeapi.CronAccount}},
 		statement{sql: "CREATE TABLE IF NOT EXISTS primetime.writer (" + oneRow + ", node VARCHAR(64) NOT NULL, term BIGINT NOT NULL)"},

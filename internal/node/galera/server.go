@@ -39,13 +39,17 @@ func writeState(content string) error {
 	return system.Stream(context.Background(), nil, nil, "chown", "mysql:mysql", stateFile)
 }
 
-// Seed spares a new cluster its state transfers. Every clone has the same empty data folder, so each can
-// truthfully claim position 0.
-func Seed(_ context.Context, cluster string) error {
+// Seed has a node that never ran claim the position that the image left its data folder at. A node that joins
+// later does not, so it can never be mistaken for a copy of the data.
+func Seed(context.Context, nodeapi.None) error {
 	if system.Exists(stateFile) || system.IsEnabled(nodeapi.DatabaseUnit) {
 		return nil
 	}
-	return writeState(fmt.Sprintf("# GALERA saved state\nversion: 2.1\nuuid:    %s\nseqno:   0\nsafe_to_bootstrap: 0\n", cluster))
+	seed, err := os.ReadFile(dataDir + "/grastate.seed")
+	if err != nil {
+		return err
+	}
+	return writeState(strings.Replace(string(seed), "safe_to_bootstrap: 1", "safe_to_bootstrap: 0", 1))
 }
 
 // Halt kills the server. One that is waiting for a majority ignores a polite stop, and InnoDB loses nothing.

@@ -26,7 +26,17 @@ func Systemctl(ctx context.Context, verb string, units ...string) error {
 	}
 	began := time.Now()
 	if _, err := Output(ctx, "systemctl", append(strings.Fields(verb), units...)...); err != nil {
-		return fmt.Errorf("%w\n%s", err, Journal(began, units...))
+		states, _ := Show(ctx, units...)
+		var failed []string
+		for _, unit := range states {
+			if unit.State != nodeapi.Running {
+				failed = append(failed, unit.Name)
+			}
+		}
+		if len(failed) == 0 {
+			return fmt.Errorf("%w\n%s", err, Journal(began, units...))
+		}
+		return fmt.Errorf("cannot %s %s\n%s", verb, strings.Join(failed, ", "), Journal(began, failed...))
 	}
 	return nil
 }
