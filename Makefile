@@ -5,6 +5,7 @@ GO_BUILD := go build -trimpath -buildvcs=false
 ARCH := $(shell go env GOARCH)
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 GO_TEST := go test -trimpath -count=1 $(if $(SUDO),-exec 'sudo -E')
+export PRIMETIME_BINARY := $(CURDIR)/bin/primetime
 LINTER := bin/golangci-lint
 LINTER_VERSION := v2.15.0
 
@@ -37,3 +38,8 @@ lint: $(LINTER)
 
 $(LINTER):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+# The local provider calls no outside API, so there is no request to check against SPECS yet.
+conformance:
+	@test -n "$(SPECS)" || { echo "usage: make conformance SPECS=dir" >&2; exit 2; }
+	@echo "conformance: nothing to check; no provider in this version calls an API that has a spec"

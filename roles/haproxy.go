@@ -33,10 +33,16 @@ func (n Node) balancer() nodeapi.Service {
 	for _, name := range nodeapi.SwitchNames() {
 		data.Switches = append(data.Switches, name.File())
 	}
+	// HAProxy itself answers for a single failed request, from a page that must fit its buffer.
+	const largestFallback = 14 << 10
+	page := n.EmergencyPage
+	if len(page) == 0 || len(page) > largestFallback {
+		page = n.defaultPage()
+	}
 	header := fmt.Appendf(nil, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/html; charset=utf-8\r\n"+
-		"Cache-Control: no-store\r\nRetry-After: %d\r\nContent-Length: %d\r\n\r\n", n.retryAfter(), len(n.defaultPage()))
+		"Cache-Control: no-store\r\nRetry-After: %d\r\nContent-Length: %d\r\n\r\n", n.retryAfter(), len(page))
 	return daemon(nodeapi.BalancerUnit, haproxyUnit("HAProxy, the balancer", nodeapi.BalancerMaster, settings, nodeapi.ServersFile), nodeapi.Reload,
-		public(settings, data), nodeapi.File{Path: fallback, Mode: publicMode, Content: append(header, n.defaultPage()...)})
+		public(settings, data), nodeapi.File{Path: fallback, Mode: publicMode, Content: append(header, page...)})
 }
 
 func (n Node) retryAfter() int { return max(1, int(n.Config.Emergency.RetryAfter.D().Seconds())) }

@@ -21,7 +21,7 @@ func (c *cli) logs() *cobra.Command {
 				return err
 			}
 			return f.Logs(ctx, machines, options, func(line fleet.LogLine) {
-				if c.json {
+				if line.Message = c.progress.Redact(line.Message); c.json {
 					_ = json.NewEncoder(c.out).Encode(line) // a closed pipe ends the process by itself
 				} else {
 					fmt.Fprintf(c.out, "%s %s %s: %s\n", line.Time.Format("Jan 02 15:04:05"), line.Node, line.Source, line.Message)

@@ -52,7 +52,7 @@ func nearest(word string, choices []string) string {
 		if min(len(word), len(choice)) >= 2 && (strings.HasPrefix(word, choice) || strings.HasPrefix(choice, word)) {
 			distance = min(distance, 2)
 		}
-		if distance < bestDistance && distance < len(choice) {
+		if distance < bestDistance && distance < min(len(choice), len(word)) {
 			best, bestDistance = choice, distance
 		}
 	}

@@ -142,6 +142,11 @@ func (p *planner) planClosing() *plan.Step {
 		}
 	}
 	closed := p.gate(plan.Step{Node: "site", Text: "close it, and finish its requests", Run: func(ctx context.Context, say plan.Say) error {
+		if name, facts := p.seen.database(); facts.AppLocked { // by a `down` that was killed; counting jobs needs the database
+			if err := remote.Do(ctx, p.Host(name), nodeapi.LockApp, false); err != nil {
+				return err
+			}
+		}
 		return p.eachBalancer(p.seen, func(balancer string) error {
 			if err := remote.Do(ctx, p.Host(balancer), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown, On: true}); err != nil {
 				return err

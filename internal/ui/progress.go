@@ -75,6 +75,13 @@ func (p *Progress) Hide(secrets ...string) {
 	p.redact = func(text string) string { return replacer.Replace(before(text)) }
 }
 
+// Redact returns text without the secrets that Hide was given.
+func (p *Progress) Redact(text string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.redact(text)
+}
+
 // Println shows a line that stays.
 func (p *Progress) Println(text string) {
 	p.mu.Lock()

@@ -10,7 +10,12 @@ apt-get update -q --error-on=any
 # Debian enables what it installs; here a node's role decides what runs.
 enabled() { find /etc/systemd/system -path '*.wants/*' -type l | sort; }
 enabled >/run/enabled-before
-apt-get install -q -y --no-install-recommends {{.Packages}}
+set -- {{.Packages}}
+# Packaged apps would try to create a database of their own, here and now.
+if apt-get install --simulate --no-install-recommends "$@" 2>/dev/null | grep -q '^Inst dbconfig-common '; then
+    set -- "$@" dbconfig-no-thanks
+fi
+apt-get install -q -y --no-install-recommends "$@"
 enabled | comm -13 /run/enabled-before - | xargs -r rm
 {{- end}}
 

@@ -1,0 +1,254 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// TestIncidents puts one fleet through the troubles of a night, in turn.
+func TestIncidents(t *testing.T) {
+	const config = "  env: {ONLY_HOST: shop.example}\ndomain: shop.example\ncache: {pages: [/page], ttl: 1m}\n"
+	f := newProbe(t, "night", config)
+	planned := decode[struct{ Steps []struct{ Node, Step string } }](t, f.run("plan", "--json"))
+	if _, err := os.Stat(f.path(".primetime")); err == nil {
+		t.Error("plan wrote state")
+	}
+	progress := f.expect(0, words("up")).stderr
+	for _, step := range planned.Steps {
+		contains(t, progress, fmt.Sprintf("ok   %s: %s (", step.Node, step.Step))
+	}
+	equal(t, "steps run", strings.Count("\n"+progress, "\nok "), len(planned.Steps))
+	f.url = f.status().URL
+	f.expectShape(1, 3, 3)
+
+	for _, scene := range []struct {
+		name string
+		play func(*fleet)
+	}{
+		{"the proxies", proxies},
+		{"the emergency page", func(f *fleet) { emergencyPage(f, config) }},
+		{"a hot counter", hotCounter},
+		{"a dead writer", deadWriter},
+		{"a dead web node", deadWebNode},
+		{"drain and replace", drainAndReplace},
+		{"a hung node", func(f *fleet) { hungNode(f, config) }},
+		{"a stale database node", staleDatabaseNode},
+		{"a restart of the host", hostRestart},
+	} {
+		if !t.Run(scene.name, func(t *testing.T) {
+			inScene := *f
+			inScene.t = t
+			scene.play(&inScene)
+			inScene.expectShape(1, 3, 3)
+		}) {
+			return
+		}
+	}
+}
+
+func proxies(f *fleet) {
+	t, v := f.t, f.visitor()
+	headers := decode[map[string]string](t, v.get("/headers", "Host", "shop.example", "X-Forwarded-For", "6.6.6.6", "X-Forwarded-Proto", "https", "X-Forwarded-Host", "evil.example").body)
+	equal(t, "what the app saw", fmt.Sprint(headers["host"], " ", headers["x-forwarded-for"], " ", headers["x-forwarded-proto"], " ", headers["x-forwarded-host"]),
+		"shop.example 10.77.0.1 http ")
+	v.expect(http.StatusNotFound, http.MethodGet, "/.primetime/health", "")
+
+	pages := map[string]bool{}
+	for i := range 60 {
+		pages[f.visitor().get("/page", "Cookie", fmt.Sprintf("_ga=%d; _fbp=x", i)).body] = true
+	}
+	if len(pages) > 3 {
+		t.Errorf("3 nodes rendered a cached page %d times", len(pages))
+	}
+	cookies := map[string]bool{}
+	for i := range 12 {
+		session := fmt.Sprintf("_ga=1; session=%d", i)
+		contains(t, f.visitor().get("/page", "Cookie", session).body, session)
+		cookies[f.visitor().get("/page?login=1").header.Get("Set-Cookie")] = true
+	}
+	equal(t, "distinct cookies for 12 visitors", len(cookies), 12)
+}
+
+func emergencyPage(f *fleet, config string) {
+	t, v := f.t, f.visitor()
+	closed := func(method, phrase string) {
+		t.Helper()
+		r := v.expect(http.StatusServiceUnavailable, method, "/order?id=1", "")
+		contains(t, r.body, phrase)
+		equal(t, "Retry-After", r.header.Get("Retry-After"), "30")
+		equal(t, "Cache-Control", r.header.Get("Cache-Control"), "no-store")
+	}
+	f.run("emergency", "on")
+	closed(http.MethodGet, "back in a moment")
+	closed(http.MethodPost, "shop.example")
+
+	own := "<h1>100% closed, $uri</h1>" + strings.Repeat("x", 300_000) + "the end"
+	f.write("closed.html", own)
+	f.write(".primetimeignore", "closed.html\n.primetimeignore\n")
+	f.configure(config + "emergency: {page: closed.html}\n")
+	f.up()
+	closed(http.MethodGet, own)
+	f.run("node", "kill", "balancer-1")
+	f.run("node", "start", "balancer-1")
+	closed(http.MethodGet, own)
+	equal(t, "status", f.status().Emergency, true)
+
+	f.write("primetime.yaml", "name: night\napp: {wbe: oops}\n") // a slip in the config must not block the switch
+	f.run("emergency", "off")
+	v.get("/")
+	f.configure(config)
+	f.up()
+
+	f.run("exec", "web", "--", "touch /tmp/sick")
+	eventually(t, 20*time.Second, "the page to show by itself", v.answers(http.StatusServiceUnavailable))
+	eventually(t, 10*time.Second, "every node to be seen as sick", func() bool { return len(f.status().names(func(n nodeStatus) bool { return !n.Healthy })) == 3 })
+	closed(http.MethodGet, "back in a moment")
+	f.run("exec", "web", "--", "rm /tmp/sick")
+	eventually(t, 20*time.Second, "the site to return by itself", v.answers(http.StatusOK))
+	f.up()
+}
+
+func hotCounter(f *fleet) {
+	var buyers sync.WaitGroup
+	tally := ledger{servedBy: map[string]bool{}}
+	for range 50 {
+		v := f.visitor()
+		buyers.Go(func() {
+			for range 20 {
+				tally.request(v, http.MethodPost, "/buy", "")
+			}
+		})
+	}
+	buyers.Wait()
+	same(f.t, "failures", tally.failures, nil)
+	equal(f.t, "nodes that served", len(tally.servedBy), 3)
+	equal(f.t, "stock", f.sql("SELECT remaining FROM stock"), "99000")
+	equal(f.t, "advisory locks work", f.sql("SELECT GET_LOCK('migration', 1)"), "1")
+}
+
+func deadWriter(f *fleet) {
+	_, old := f.expectShape(1, 3, 3)
+	v := f.visitor()
+	v.post("/order?id=before", nil)
+	f.run("node", "kill", old)
+	began := time.Now()
+	v.post("/order?id=after", nil) // a new connection waits for the next writer
+	f.t.Logf("writes resumed after %.1fs", time.Since(began).Seconds())
+	f.run("node", "start", old)
+	if _, writer := f.expectShape(1, 3, 3); writer == old {
+		f.t.Error("the old writer took the role back")
+	}
+	same(f.t, "orders", f.events("order"), []string{"before", "after"})
+	equal(f.t, "the old writer is read-only", f.sh(old, "mariadb -Ne 'SELECT @@read_only'"), "1")
+}
+
+func deadWebNode(f *fleet) {
+	t, v := f.t, f.visitor()
+	f.sh("web-3", "echo precious >/srv/app/current/uploads/only-here")
+	f.run("node", "kill", "web-3")
+	f.sql("INSERT INTO jobs (queue, kind, subject, due) SELECT 'night-web-3', 'stranded', seq, NOW() FROM seq_1_to_4")
+	for range 10 {
+		v.post("/", nil)
+	}
+	equal(t, "problem", f.status().Nodes[3].Problem, "powered off")
+	f.expect(3, words("scale 2"), "night-web-3 does not answer", "--discard-data")
+	f.expect(3, words("down --yes"), "night-web-3 does not answer")
+	v.get("/")
+	f.expect(0, words("node jobs web-3"), "4 jobs due")
+	f.run("node", "jobs", "web-3", "--move-to", "web-1")
+	f.awaitJobs()
+	equal(t, "who did the stranded jobs", f.sql("SELECT DISTINCT node FROM events WHERE kind = 'did-stranded'"), "night-web-1")
+
+	f.run("node", "start", "web-3")
+	equal(t, "its file", f.sh("web-3", "cat /srv/app/current/uploads/only-here"), "precious")
+	v.postTo("night-web-3", "/job?kind=own&subject=x", "")
+	f.awaitJobs()
+	equal(t, "a rebooted worker's queue", f.sql("SELECT node FROM events WHERE kind = 'did-own'"), "night-web-3")
+}
+
+func drainAndReplace(f *fleet) {
+	t := f.t
+	leader, writer := f.expectShape(1, 3, 3)
+	const identity = "cat /etc/machine-id; ssh-keygen -yf /etc/ssh/ssh_host_ed25519_key"
+	before, address := f.sh("web-3", identity), f.status().Nodes[3].Address
+	traffic := f.startLoad(1)
+	f.run("node", "drain", leader)
+	f.up()
+	if now := strings.TrimSpace(f.run("leader")); now == leader {
+		t.Error("a drained node still leads cron")
+	}
+	for range 20 {
+		if strings.HasPrefix(f.visitor().get("/").body, leader) {
+			t.Fatal("a drained node got a request")
+		}
+	}
+	f.run("node", "undrain", leader)
+	f.run("node", "replace", "web-3")
+	f.run("node", "replace", map[bool]string{true: "db-2", false: "db-3"}[writer == "night-db-3"])
+	traffic.endWithoutFailure(t)
+
+	equal(t, "the replacement's address", f.status().Nodes[3].Address, address)
+	for _, line := range sortedLines(f.openSSH("night-web-3", identity)) {
+		if strings.Contains(before, line) {
+			t.Errorf("the replacement kept %q", line)
+		}
+	}
+	contains(t, f.run("exec", "web", "--", "cat /srv/app/current/uploads/only-here 2>/dev/null; true"), "precious")
+}
+
+// hungNode has one node accept SSH and never answer.
+func hungNode(f *fleet, config string) {
+	t := f.t
+	f.configure(config + "timeouts: {step: 6s}\n")
+	f.up()
+	f.freeze("night-web-2", true)
+	stuck := make(chan result)
+	go func() { stuck <- f.try("up") }()
+	time.Sleep(time.Second)
+	f.expect(3, words("scale 4"), "locked by `primetime up`", "ago by")
+	f.run("emergency", "on")
+	f.run("emergency", "off")
+	equal(t, "health of the hung node", f.status().Nodes[2].Healthy, false)
+	r := <-stuck
+	equal(t, "exit code", r.code, 1)
+	contains(t, r.stderr, "night-web-2: look at it", "no answer within 6s")
+	f.freeze("night-web-2", false)
+	f.configure(config)
+	f.up()
+}
+
+// staleDatabaseNode crashes the whole cluster after one node has fallen behind.
+func staleDatabaseNode(f *fleet) {
+	f.run("node", "kill", "db-1")
+	f.visitor().post("/order?id=unknown-to-db-1", nil)
+	f.run("node", "kill", "db-2")
+	f.run("node", "kill", "db-3")
+	f.expect(3, words("down --yes"), "no database node is serving")
+	f.expect(0, words("node start db-1"), "is not restarted while one of its nodes is missing")
+	f.up()
+	for _, node := range f.status().role("db") {
+		equal(f.t, "the row on "+node, f.sh(node, `mariadb -Ne "SELECT COUNT(*) FROM night.events WHERE detail = 'unknown-to-db-1' AND kind = 'order'"`), "1")
+	}
+}
+
+func hostRestart(f *fleet) {
+	url := f.url
+	f.visitor().post("/order?id=last-before-restart", nil)
+	f.sh("web-2", "echo kept >/srv/app/current/uploads/restart")
+	f.run("emergency", "on")
+	f.rebootHost()
+	equal(f.t, "healthy nodes", len(f.status().names(func(n nodeStatus) bool { return n.Healthy })), 0)
+	f.expect(0, words("plan"), "night-db-1: power on")
+	f.up()
+	equal(f.t, "url", f.url, url)
+	f.visitor().expect(http.StatusServiceUnavailable, http.MethodGet, "/", "")
+	f.run("emergency", "off")
+	f.visitor().post("/order?id=first-after-restart", nil)
+	contains(f.t, strings.Join(f.events("order"), " "), "last-before-restart", "first-after-restart")
+	equal(f.t, "file", f.sh("web-2", "cat /srv/app/current/uploads/restart"), "kept")
+}

@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"net/http"
+	"net/url"
+	"regexp"
+	"testing"
+	"time"
+)
+
+var railsToken = regexp.MustCompile(`name="csrf-token" content="([^"]+)"`)
+
+// submit fills in a Rails form as a browser does: it fetches the page, and sends its token back.
+func (v *visitor) submit(page, action string, form url.Values) reply {
+	v.t.Helper()
+	token := railsToken.FindStringSubmatch(v.get(page).body)
+	if token == nil {
+		v.t.Fatalf("%s has no CSRF token", page)
+	}
+	form.Set("authenticity_token", token[1])
+	return v.post(action, form)
+}
+
+func TestRedmine(t *testing.T) {
+	const subject, password = "The kettle whistles flat 🎵", "a long new password"
+	f := newProject(t, "redmine", "../examples/redmine")
+	f.write(".env", "SECRET_KEY_BASE="+rand.Text()+rand.Text())
+	f.up()
+	f.expectShape(1, 2, 3)
+
+	admin := f.visitor()
+	admin.submit("/login", "/login", url.Values{"username": {"admin"}, "password": {"admin"}})
+	admin.submit("/my/password", "/my/password", url.Values{"password": {"admin"}, "new_password": {password}, "new_password_confirmation": {password}})
+	admin.submit("/my/account", "/my/account", url.Values{"_method": {"put"}, "user[mail_notification]": {"all"}, "pref[no_self_notified]": {"0"}})
+	admin.submit("/projects/new", "/projects", url.Values{"project[name]": {"Launch"}, "project[identifier]": {"launch"}, "project[is_public]": {"0"}})
+	stylesheet := regexp.MustCompile(`href="(/assets/application[^"]*\.css)"`).FindStringSubmatch(admin.get("/").body)
+	contains(t, admin.get(stylesheet[1]).header.Get("Content-Type"), "text/css")
+
+	// Written through one node and read through the other.
+	f.run("node", "drain", "web-2")
+	created := admin.submit("/projects/launch/issues/new", "/projects/launch/issues", url.Values{"issue[subject]": {subject}, "issue[estimated_hours]": {"1.3333333"}})
+	equal(t, "the new ticket", created.url, "/issues/1")
+	f.run("node", "undrain", "web-2")
+	f.run("node", "drain", "web-1")
+	contains(t, admin.get("/issues/1").body, subject)
+	notice := f.awaitMail(30*time.Second, subject)
+	equal(t, "the mail's node and recipient", notice.Node+" "+notice.To[0], "redmine-web-1 admin@example.net")
+
+	f.up("--restore", f.down())
+	admin = f.visitor()
+	equal(t, "a guest is sent to", admin.expect(http.StatusOK, http.MethodGet, "/issues/1", "").url, "/login")
+	admin.submit("/login", "/login", url.Values{"username": {"admin"}, "password": {password}})
+	contains(t, admin.get("/issues/1").body, subject)
+}

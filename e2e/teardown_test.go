@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// awkwardData holds what dumps tend to alter.
+const awkwardData = `
+SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';
+CREATE TABLE measures (id INT AUTO_INCREMENT PRIMARY KEY, f FLOAT, d DOUBLE, b BLOB, t TEXT, l VARCHAR(9) CHARSET latin1, w VARCHAR(9) CHARSET utf16,
+  j JSON, u UUID, bits BIT(9), e ENUM('2', '1'), s SET('a', 'b'), at TIMESTAMP(6) NULL, day DATE, p POINT, ip INET6, n DECIMAL(30, 10), y YEAR,
+  twice DOUBLE AS (d * 2) STORED, hidden INT INVISIBLE DEFAULT 7);
+INSERT INTO measures (id, f, d, b, t, l, w, j, u, bits, e, s, at, day, p, ip, n, y, hidden) VALUES
+  (0, 51.5073509, 0.1e0 + 0.2e0, X'00ff27225c0a0d1a', '🎉 it''s \\ "x"', 'café', 'ü🎉', '{"a": [1]}', UUID(), b'100000001', '1', 'a,b',
+   '2027-11-07 01:30:00.123456', '0000-00-00', POINT(1.5, 2), '::1', 12345678901234567890.0123456789, 2027, 9),
+  (5, NULL, NULL, '', '', NULL, NULL, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+CREATE TABLE ` + "`odd ``name`" + ` AS SELECT id, d, b, t, l, j, u, bits, e, at, p FROM measures;
+CREATE TABLE legacy (word VARCHAR(9)) ENGINE MyISAM;
+INSERT INTO legacy VALUES ('same'), ('same');
+CREATE TABLE bulk (id INT PRIMARY KEY, f FLOAT, filler TEXT) SELECT seq id, seq / 7 f, REPEAT(MD5(seq), 8) filler FROM seq_1_to_20000;
+CREATE SEQUENCE tickets NOCACHE;
+CREATE VIEW recent AS SELECT id, t FROM measures;
+CREATE TRIGGER audit AFTER INSERT ON measures FOR EACH ROW INSERT INTO events (kind) VALUES ('triggered');
+CREATE FUNCTION doubled(x INT) RETURNS INT DETERMINISTIC RETURN 2 * x;
+CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DO DELETE FROM jobs WHERE 0;
+`
+
+const readAwkwardData = `SELECT id, CAST(f AS DOUBLE), d, HEX(b), t, HEX(l), HEX(w), j, u, bits + 0, e, s, at, day, ST_AsText(p), ip, n, y, twice, hidden FROM measures;
+SELECT id, HEX(b), t, HEX(l), u, e FROM ` + "`odd ``name`" + `; SELECT * FROM legacy; SELECT SUM(CAST(f AS DOUBLE) * id), COUNT(*) FROM bulk;
+SELECT * FROM recent; SELECT doubled(4); SELECT COUNT(*) FROM events WHERE kind = 'triggered'`
+
+const oddFiles = `cd /srv/app/current/uploads; find odd -printf '%p %y %m %u %l\n' | sort; find odd -type f -exec cat {} +`
+
+func TestTeardownAndRestore(t *testing.T) {
+	f := newProbe(t, "home", "")
+	f.up()
+	f.sql(awkwardData)
+	data := f.sql(readAwkwardData)
+	f.sh("web-2", `cd /srv/app/current/uploads && mkdir -p odd/empty && printf x >"odd/$(printf 'a b\n"\377')" && chmod 600 odd/a* && ln -s nowhere odd/link && chown -Rh app: odd`)
+	files := f.sh("web-2", oddFiles)
+	f.visitor().postTo("home-web-3", "/upload?id=later&delay=3600", "later")
+
+	refused := func(what string, args []string, phrases ...string) {
+		t.Helper()
+		f.expect(3, append(words("down --yes"), args...), phrases...)
+		if backups, _ := filepath.Glob(f.path("backups/*.zip*")); len(backups) > 0 {
+			t.Errorf("%s left %v", what, backups)
+		}
+		f.expectShape(1, 3, 3)
+		f.visitor().post("/buy", nil)
+	}
+	f.write("blocked", "")
+	refused("an unwritable folder", words("--backup-dir blocked/backups"), "nothing was changed")
+
+	// Each stand-in for mariadb-dump exits 0 with a dump that looks whole.
+	tamper := func(filter string) {
+		f.run("exec", "db", "--", `printf '#!/bin/sh\n/usr/bin/mariadb-dump "$@" | %s\n' "`+filter+`" >/usr/local/bin/mariadb-dump; chmod +x /usr/local/bin/mariadb-dump`)
+	}
+	tamper("sed '/Table structure for table .stock/,$ d'")
+	refused("a truncated dump", nil, "the restored copy differs", "the site is open again")
+	tamper("sed s/same/tame/")
+	refused("an altered dump", nil, "table legacy has 2 rows with checksum")
+	f.run("exec", "db", "--", "rm /usr/local/bin/mariadb-dump")
+
+	// Orders keep coming while it closes: each is either refused or saved.
+	traffic := f.startLoad(1)
+	f.run("node", "drain", "web-1")
+	backup := f.down()
+	traffic.end()
+	for _, failure := range traffic.failures[:1] {
+		contains(t, failure, ": 503 ")
+	}
+
+	whole, err := os.ReadFile(backup)
+	check(t, err)
+	f.write("cut.zip", string(whole[:len(whole)/2]))
+	whole[len(whole)/3] ^= 1
+	f.write("flipped.zip", string(whole))
+	f.expect(2, words("up --restore cut.zip"), "not a whole Primetime backup")
+	f.expect(2, words("up --restore flipped.zip"), "is damaged")
+	f.expect(1, words("status"), "no fleet")
+
+	f.configure("web: {nodes: 2}\ndatabase: {nodes: 1}\nbalancer: {nodes: 2}\n")
+	f.up("--restore", backup)
+	f.expectShape(2, 2, 1)
+	equal(t, "the data", f.sql(readAwkwardData), data)
+	for _, node := range []string{"web-1", "web-2"} {
+		equal(t, "shared files on "+node, f.sh(node, oddFiles), files)
+	}
+	f.sql("UPDATE jobs SET due = NOW()")
+	f.awaitJobs()
+	same(t, "orders", f.events("order"), traffic.orders)
+	same(t, "mail jobs", f.events("did-mail"), traffic.orders)
+	same(t, "uploads", f.uploaded(), append(traffic.uploads, "later"))
+	equal(t, "rows that the trigger adds", f.sql("INSERT INTO measures (f) VALUES (1); SELECT COUNT(*) FROM events WHERE kind = 'triggered'"), "1")
+
+	f.visitor().post("/order?id=newer", nil)
+	f.up("--restore", backup)
+	contains(t, strings.Join(f.events("order"), " "), "newer")
+
+	t.Run("balancers leave without a failed request", func(t *testing.T) {
+		traffic := f.startLoad(1)
+		f.configure("web: {nodes: 2}\ndatabase: {nodes: 1}\n")
+		f.up()
+		traffic.endWithoutFailure(t)
+		f.expectShape(1, 2, 1)
+	})
+
+	f.configure("web: {nodes: 2}\n")
+	f.expect(3, words("up"), "database.nodes went from 1 to 3")
+	f.run("node", "kill", "web-2")
+	f.run("scale", "1", "--discard-data")
+	f.expectShape(1, 1, 1)
+	f.visitor().expect(http.StatusOK, http.MethodGet, "/", "")
+}

@@ -1,0 +1,152 @@
+"""An app that shows the tests what the fleet did to it."""
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+NODE = socket.gethostname()
+EDITION = open("edition").read().strip()
+
+
+def sql(*statements):
+    import pymysql
+
+    with pymysql.connect(host=os.environ["DB_HOST"], port=int(os.environ["DB_PORT"]), user=os.environ["DB_USER"],
+                         password=os.environ["DB_PASSWORD"], database=os.environ["DB_NAME"], ssl_disabled=True) as db, db.cursor() as cursor:
+        for statement, *args in statements:
+            cursor.execute(statement, args or None)
+        db.commit()
+        return cursor.fetchall()
+
+
+def note(kind, detail):
+    return ("INSERT INTO events (kind, detail, node, edition) VALUES (%s, %s, %s, %s)", kind, detail, NODE, EDITION)
+
+
+def enqueue(kind, subject, delay=0):
+    return ("INSERT INTO jobs (queue, kind, subject, due) VALUES (%s, %s, %s, NOW() + INTERVAL %s SECOND)", os.environ["QUEUE"], kind, subject, delay)
+
+
+def environment():
+    return json.dumps({name.decode(): value.hex() for name, value in os.environb.items() if name.startswith(b"PROBE_")}, sort_keys=True)
+
+
+def migrate():
+    if "bad-migration" in EDITION:
+        sys.exit("the migration is broken")
+    sql(("CREATE TABLE IF NOT EXISTS events (id SERIAL PRIMARY KEY, kind VARCHAR(20), detail TEXT, node VARCHAR(64), edition VARCHAR(64))",),
+        ("CREATE TABLE IF NOT EXISTS jobs (id SERIAL PRIMARY KEY, queue VARCHAR(64), kind VARCHAR(20), subject VARCHAR(200), due DATETIME)",),
+        ("CREATE TABLE IF NOT EXISTS stock (id INT PRIMARY KEY, remaining INT)",),
+        ("INSERT IGNORE INTO stock VALUES (1, 100000)",), note("migrated", ""))
+
+
+def perform(kind, subject):
+    if kind == "mail":
+        import smtplib
+
+        with smtplib.SMTP("localhost", local_hostname="localhost") as relay:
+            relay.sendmail("shop@example.com", "buyer@example.com", f"Subject: order {subject}\r\n\r\nThanks.\r\n")
+    elif kind == "upload" and not os.path.exists(f"uploads/{subject}"):
+        os.rename(f"incoming/{subject}", f"uploads/{subject}")
+    elif kind == "sleep":
+        time.sleep(float(subject))
+    return environment() if kind == "environment" else subject
+
+
+def work(queue):
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    pause = 0
+    while not signal.sigtimedwait({signal.SIGTERM}, pause):
+        pause = 1
+        try:
+            for job, kind, subject in sql(("SELECT id, kind, subject FROM jobs WHERE queue = %s AND due <= NOW() ORDER BY id LIMIT 1", queue)):
+                sql(note("did-" + kind, perform(kind, subject)), ("DELETE FROM jobs WHERE id = %s", job))
+                pause = 0
+        except Exception as error:
+            print(repr(error), flush=True)
+
+
+def count(queue):
+    print("a warning, as frameworks print them")
+    print(sql(("SELECT COUNT(*) FROM jobs WHERE queue = %s AND due <= NOW()", queue))[0][0])
+
+
+def move(source, target):
+    sql(("UPDATE jobs SET queue = %s WHERE queue = %s", target, source))
+
+
+def tick(seconds="0"):
+    minute = str(int(time.time()) // 60)
+    sql(note("tick", minute), note("cron-environment", environment()))
+    time.sleep(float(seconds))
+    sql(note("tick-ended", minute))
+
+
+class Probe(BaseHTTPRequestHandler):
+    def log_request(self, *_):
+        pass
+
+    def answer(self):
+        url = urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        status, text, headers = 200, f"{NODE} {EDITION}", {}
+        if url.path == "/up":
+            # As strict as Django with ALLOWED_HOSTS and SECURE_SSL_REDIRECT.
+            if os.environ.get("ONLY_HOST", self.headers["Host"]) != self.headers["Host"]:
+                status, text = 400, "DisallowedHost"
+            elif self.headers["X-Forwarded-Proto"] != "https":
+                status, text = 403, "not HTTPS"
+            elif "sick" in EDITION or os.path.exists("/tmp/sick"):
+                status, text = 500, "the cellar is flooded"
+        elif query.get("only", NODE) != NODE:
+            pass
+        elif "errors" in EDITION:
+            print("the checkout is on fire", file=sys.stderr, flush=True)
+            status = 500
+        elif url.path == "/slow":
+            time.sleep(float(query["seconds"]))
+        elif url.path == "/order":
+            sql(note("order", query["id"]), enqueue("mail", query["id"]))
+        elif url.path == "/buy":
+            sql(("UPDATE stock SET remaining = remaining - 1",))
+        elif url.path == "/upload":
+            with open(f"incoming/{query['id']}", "wb") as file:
+                file.write(body)
+            sql(enqueue("upload", query["id"], int(query.get("delay", 0))))
+        elif url.path == "/job":
+            sql(enqueue(query["kind"], query.get("subject", ""), int(query.get("delay", 0))))
+        elif url.path == "/environment":
+            text = environment()
+        elif url.path == "/headers":
+            text = json.dumps({name.lower(): value for name, value in self.headers.items()})
+        elif url.path == "/page":
+            text = f"{EDITION} {time.time_ns()} {self.headers['Cookie']} /style-{EDITION}.css"
+            if "login" in query:
+                headers["Set-Cookie"] = f"session={time.time_ns()}"
+        elif url.path != "/":
+            status = 404
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(text.encode()), "X-Process": os.getpid(), "X-Port": os.environ["PORT"]}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    do_GET = do_POST = answer
+
+
+def serve(threads="many"):
+    if "crash" in EDITION:
+        sys.exit(f"cannot boot with {os.environ.get('PROBE_KEY')}")
+    if "deaf" in EDITION:
+        time.sleep(3600)
+    server = ThreadingHTTPServer if threads == "many" else HTTPServer
+    server.request_queue_size = 128
+    server(("127.0.0.1", int(os.environ["PORT"])), Probe).serve_forever()
+
+
+{task.__name__: task for task in (migrate, work, count, move, tick, serve)}[sys.argv[1]](*sys.argv[2:])

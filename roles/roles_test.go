@@ -1,0 +1,63 @@
+package roles
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/credentials"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/templates"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// TestGoldenFiles shows in a diff what a change does to running fleets. The daemons judge the same files in e2e.
+func TestGoldenFiles(t *testing.T) {
+	settings := config.Defaults()
+	settings.Name, settings.Domain, settings.App.Web, settings.App.Health = "shop", "shop.example", "serve", "/up"
+	settings.Cache.Pages = []string{"/", "/events/*"}
+	fleet := Fleet{Config: settings, Seed: credentials.Seed("golden"), Inbox: "10.0.1.1", Databases: []templates.Peer{{Name: "shop-db-1", Address: "10.0.2.1"}}}
+	for role, address := range map[topology.Role]string{topology.Balancer: "10.0.1.1", topology.DB: "10.0.2.1", topology.Web: "10.0.3.1"} {
+		node := Node{fleet, topology.NewNode("shop", role, 1), nodeapi.Resources{CPUs: 4, MemoryMB: 8192, OpenFiles: 20000}, address}
+		var got []byte
+		for _, service := range node.Services() {
+			for _, file := range service.Files {
+				if got = fmt.Appendf(got, "==== %s %s\n", file.Path, file.Mode); file.Mode == publicMode && !bytes.Contains(file.Content, []byte("<html")) && !bytes.Contains(file.Content, []byte("BEGIN CERT")) {
+					got = append(got, file.Content...)
+				}
+				if file.Mode == publicMode && bytes.Contains(file.Content, []byte(fleet.Accounts().AppPassword)) {
+					t.Errorf("anyone can read a password in %s", file.Path)
+				}
+			}
+		}
+		if role == topology.Web {
+			got = append(got, "==== queue\n"+node.App("abc", "1.0").QueueConfig[1]...)
+		}
+		path := "testdata/" + string(role) + ".golden"
+		if *update {
+			if err := os.WriteFile(path, got, 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if want, _ := os.ReadFile(path); !bytes.Equal(got, want) {
+			t.Errorf("%s differs; run `go test ./roles -update` and read the diff", path)
+		}
+	}
+}
+
+func TestPathsPattern(t *testing.T) {
+	pattern := regexp.MustCompile(pathsPattern([]string{"/", "/events/*", "/a.b"}))
+	for url, want := range map[string]bool{
+		"/": true, "/?page=2": true, "/events/1/photos": true, "/a.b": true, "/axb": false, "/account": false, "/account?next=/": false, "/x/events/1": false,
+	} {
+		if pattern.MatchString(url) != want {
+			t.Errorf("%s: want %v", url, want)
+		}
+	}
+}
