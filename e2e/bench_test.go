@@ -81,7 +81,7 @@ func (f *fleet) peerAccess(dir string) (key, knownHosts string) {
 // The six files and four services that Ansible is asked to keep, on the 20 nodes after the first two.
 var (
 	ansibleFiles = []string{
-		"/etc/nginx/nginx.conf", "/etc/varnish/default.vcl", "/etc/postfix/master.cf", "/etc/primetime/database-proxy.cfg",
+		"/etc/nginx/nginx.conf", "/etc/varnish/default.vcl", "/etc/postfix/master.cf", "/etc/primetime/members.json",
 		"/etc/systemd/system/nginx.service", "/etc/systemd/system/postfix.service",
 	}
 	ansibleServices = []string{"nginx", "varnish", "postfix", "primetime-database-proxy"}
@@ -98,8 +98,8 @@ func (f *fleet) prepareAnsible() (dir string, nodes []string) {
 	}
 	playbook := "- hosts: all\n  gather_facts: false\n  tasks:\n"
 	for i, file := range ansibleFiles {
-		check(f.t, os.WriteFile(fmt.Sprintf("%s/file%d", dir, i), []byte(f.run("exec", "web-3", "--", "cat", file)), 0o644))
-		playbook += fmt.Sprintf("  - copy: {src: file%d, dest: %s, mode: '0644'}\n", i, file)
+		check(f.t, os.WriteFile(fmt.Sprintf("%s/file%d", dir, i), []byte(f.run("exec", "web-3", "--", "cat", file)), map[bool]os.FileMode{true: 0o600, false: 0o644}[strings.HasSuffix(file, ".json")]))
+		playbook += fmt.Sprintf("  - copy: {src: file%d, dest: %s, mode: preserve}\n", i, file)
 	}
 	for _, service := range ansibleServices {
 		playbook += fmt.Sprintf("  - systemd: {name: %s, state: started}\n", service)

@@ -19,7 +19,7 @@ for purpose; do
         ;;
     bench)
         need ansible-playbook ansible-core
-        need cap capistrano
+        need cap "capistrano ruby-ed25519 ruby-bcrypt-pbkdf"
         ;;
     esac
 done

@@ -17,7 +17,7 @@ const queueSocket = "/run/primetime-queue/http.sock"
 
 // appUnits are started by Activate, once there is a release for them.
 func (n Node) appUnits() []nodeapi.Service {
-	needs := []string{"primetime-database-proxy.service", "postfix.service"}
+	needs := []string{databaseProxyUnit, "postfix.service"}
 	// Only the command itself is signalled: the programs that a job has started must be left to finish.
 	server := templates.Unit{Description: "App server on port %i", After: needs, Settings: []string{
 		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", "KillMode=mixed", "TimeoutStopSec=30s", "SuccessExitStatus=143",

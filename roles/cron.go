@@ -15,7 +15,7 @@ func (n Node) Cron() nodeapi.Service {
 		table.Jobs = append(table.Jobs, nodeapi.CronJob(job))
 	}
 	return daemon(nodeapi.CronUnit, templates.Unit{
-		Description: "Cron, active on the leader", After: []string{"primetime-database-proxy.service"},
+		Description: "Cron, active on the leader", After: []string{databaseProxyUnit},
 		Settings: []string{"ExecStart=" + nodeapi.Program + " cron", "SyslogIdentifier=cron", "KillMode=mixed", "TimeoutStopSec=infinity"},
 	}, nodeapi.Ignore, private(nodeapi.CronFile, table))
 }

@@ -50,10 +50,3 @@ func (n Node) retryAfter() int { return max(1, int(n.Config.Emergency.RetryAfter
 func (n Node) defaultPage() []byte {
 	return templates.Render(templates.EmergencyPage{Site: cmp.Or(n.Config.Domain, n.Config.Name), RetryAfter: n.retryAfter()})
 }
-
-func (n Node) databaseProxy() nodeapi.Service {
-	const settings = nodeapi.ConfigDir + "/database-proxy.cfg"
-	return daemon("primetime-database-proxy.service",
-		haproxyUnit("HAProxy, leading to the database writer", "/run/primetime-database-proxy/master.sock", settings), nodeapi.Reload,
-		public(settings, templates.DatabaseProxy{MaxConnections: min(n.connections(), 4000), MonitorPort: nodeapi.MonitorPort, Members: n.Databases}))
-}

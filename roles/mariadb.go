@@ -37,13 +37,26 @@ func (n Node) mariadb() nodeapi.Service {
 	}}
 }
 
-func (n Node) monitor() nodeapi.Service {
-	members := map[string]string{}
+func (n Node) members() nodeapi.File {
+	members := nodeapi.Members{Addresses: map[string]string{}}
 	for _, member := range n.Databases {
-		members[member.Name] = member.Address
+		members.Addresses[member.Name] = member.Address
 	}
+	return private(nodeapi.MembersFile, members)
+}
+
+func (n Node) monitor() nodeapi.Service {
 	return daemon("primetime-monitor.service", templates.Unit{Description: "Choice of the database writer", Settings: []string{
 		"ExecStart=" + nodeapi.Program + " monitor",
 		"Nice=-10",
-	}}, nodeapi.Restart, private(nodeapi.MonitorFile, nodeapi.MonitorConfig{Members: members}))
+	}}, nodeapi.Restart, n.members())
+}
+
+const databaseProxyUnit = "primetime-database-proxy.service"
+
+func (n Node) databaseProxy() nodeapi.Service {
+	return daemon(databaseProxyUnit, templates.Unit{Description: "Proxy to the database writer", Settings: []string{
+		"ExecStart=" + nodeapi.Program + " database-proxy",
+		"Nice=-5",
+	}}, nodeapi.Ignore, n.members())
 }

@@ -105,12 +105,6 @@ type Pool struct {
 	Ports        []int
 }
 
-// DatabaseProxy is the HAProxy that leads a web node to the writer.
-type DatabaseProxy struct {
-	MaxConnections, MonitorPort int
-	Members                     []Peer
-}
-
 // MariaDB is a Galera node's settings.
 type MariaDB struct {
 	Cluster                                                    string
@@ -142,7 +136,6 @@ func (EmergencyPage) name() string { return "emergency.html" }
 func (WebServer) name() string     { return "web.conf" }
 func (Cache) name() string         { return "cache.vcl" }
 func (Queue) name() string         { return "queue.cfg" }
-func (DatabaseProxy) name() string { return "database-proxy.cfg" }
 func (MariaDB) name() string       { return "mariadb.cnf" }
 func (PostfixMain) name() string   { return "postfix-main.cf" }
 func (PostfixMaster) name() string { return "postfix-master.cf" }

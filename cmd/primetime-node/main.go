@@ -44,6 +44,8 @@ func run(args []string) error {
 		return cron.Run(ctx)
 	case "monitor":
 		return galera.Monitor(ctx)
+	case "database-proxy":
+		return galera.Proxy(ctx)
 	case "inbox":
 		return mail.ServeInbox(ctx)
 	case "reload":

@@ -6,7 +6,7 @@ app:
   packages: [redmine, redmine-mysql, puma]
   setup: sh setup.sh database.yml configuration.yml
   build: ln -s /var/lib/redmine/default/public public
-  migrate: cd /usr/share/redmine && bundle exec rake db:migrate redmine:load_default_data
+  migrate: cd /usr/share/redmine && bundle exec rake db:migrate && bundle exec rake redmine:load_default_data
   web: cd /usr/share/redmine && exec puma --threads 5:5 --bind tcp://127.0.0.1:$PORT config.ru
   concurrency: 5
   health: /login

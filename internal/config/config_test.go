@@ -107,7 +107,7 @@ func TestProblemsNameLineKeyAndRemedy(t *testing.T) {
 		minimal + "  shared: [../x]":                 "outside the release",
 		minimal + "  shared: [a]\n  scratch: [a/b]":  `:5: app.scratch[0]: "a/b" overlaps "a"`,
 		minimal + "  env: {PORT: 80}":                "is set by Primetime",
-		minimal + "  env: {A: !secret x}":              "quotes",
+		minimal + "  env: {A: !secret x}":            "quotes",
 		minimal + "  health: \"/up'\\n  evil\"":      "not a URL path",
 		minimal + "  secrets: missing":               "app.secrets",
 		minimal + "web: {nodes: 2.5}":                "not a whole number",

@@ -26,7 +26,7 @@ const (
 
 	CronFile     = ConfigDir + "/cron.json"
 	InboxFile    = ConfigDir + "/inbox.json"
-	MonitorFile  = ConfigDir + "/monitor.json"
+	MembersFile  = ConfigDir + "/members.json"
 	AppLoginFile = ConfigDir + "/app.cnf"
 	// EmptyDatabase is a MariaDB data folder as the image has it.
 	EmptyDatabase = "/usr/share/primetime/empty-database"

@@ -214,9 +214,9 @@ type CronJob struct {
 	Run      string `json:"run"`
 }
 
-// MonitorConfig is MonitorFile.
-type MonitorConfig struct {
-	Members map[string]string `json:"members"` // name to address
+// Members is MembersFile, which lists the database nodes.
+type Members struct {
+	Addresses map[string]string `json:"addresses"` // by name
 }
 
 // Routing changes which web nodes a balancer uses.

@@ -5,15 +5,15 @@ package local
 import (
 	"context"
 	"errors"
-	"io"
 	"log"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/primetime-cli/primetime/internal/relay"
 )
 
 const gatewayPoll = 250 * time.Millisecond
@@ -40,14 +40,14 @@ func RunGateway(file string) error {
 			continue // out of descriptors, say: keep the routes it has
 		}
 		if g.routes.Swap(&current) == nil {
-			go relay(visitors, g.dialBalancer)
+			go relay.Serve(visitors, g.dialBalancer)
 		}
 		g.followForwards(current)
 	}
 }
 
 // dialBalancer tries each in turn, as a browser does with a name that has several addresses.
-func (g *gateway) dialBalancer() (conn net.Conn, err error) {
+func (g *gateway) dialBalancer(net.Conn) (conn net.Conn, _ func(), err error) {
 	current, first := g.routes.Load(), g.turn.Add(1)
 	err = errors.New("no balancer")
 	for i := range uint64(len(current.Balancers)) {
@@ -56,7 +56,7 @@ func (g *gateway) dialBalancer() (conn net.Conn, err error) {
 			break
 		}
 	}
-	return conn, err
+	return conn, nil, err
 }
 
 func (g *gateway) followForwards(current routes) {
@@ -76,8 +76,9 @@ func (g *gateway) followForwards(current routes) {
 			continue
 		}
 		g.listeners[inside] = listener
-		go relay(listener, func() (net.Conn, error) {
-			return net.DialTimeout("tcp", g.routes.Load().Forwards[inside], 10*time.Second)
+		go relay.Serve(listener, func(net.Conn) (net.Conn, func(), error) {
+			conn, err := net.DialTimeout("tcp", g.routes.Load().Forwards[inside], 10*time.Second)
+			return conn, nil, err
 		})
 	}
 }
@@ -96,37 +97,4 @@ func listenInside(fleet namespace, endpoint string) (listener net.Listener, err 
 		return err
 	})
 	return listener, err
-}
-
-func relay(listener net.Listener, dial func() (net.Conn, error)) {
-	for {
-		near, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(10 * time.Millisecond) // out of descriptors
-			continue
-		}
-		go func() {
-			defer near.Close()
-			far, err := dial()
-			if err != nil {
-				return
-			}
-			defer far.Close()
-			var both sync.WaitGroup
-			both.Go(func() { pipe(far, near) })
-			pipe(near, far)
-			both.Wait()
-		}()
-	}
-}
-
-// pipe copies through a small buffer. Splicing would hold four more descriptors for every idle connection.
-func pipe(to, from net.Conn) {
-	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 16<<10)); err != nil {
-		to.Close()
-		return
-	}
-	_ = to.(*net.TCPConn).CloseWrite()
 }

@@ -81,7 +81,7 @@ func readStatus(ctx context.Context, db *sql.DB) (s status, err error) {
 
 // Observe describes the node's database, if one runs.
 func Observe(ctx context.Context) (facts nodeapi.DatabaseFacts) {
-	if !system.Exists(nodeapi.MonitorFile) {
+	if !system.IsEnabled(nodeapi.DatabaseUnit) {
 		return facts
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

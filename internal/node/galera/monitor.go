@@ -31,25 +31,26 @@ type monitor struct {
 	self        string
 	members     map[string]string
 	writesUntil atomic.Int64 // Unix nanoseconds
+	term        atomic.Int64
 	writerSeen  time.Time
 }
 
 // Monitor runs until ctx ends.
 func Monitor(ctx context.Context) error {
-	settings, err := system.ReadJSON[nodeapi.MonitorConfig](nodeapi.MonitorFile)
+	settings, err := system.ReadJSON[nodeapi.Members](nodeapi.MembersFile)
 	if err != nil {
 		return err
 	}
-	m := &monitor{db: open(serverSocket), self: system.Hostname(), members: settings.Members, writerSeen: time.Now()}
+	m := &monitor{db: open(serverSocket), self: system.Hostname(), members: settings.Addresses, writerSeen: time.Now()}
 	go func() {
 		for ctx.Err() == nil {
 			m.look(ctx)
 			time.Sleep(lookEvery)
 		}
 	}()
-	server := &http.Server{Addr: m.endpoint(m.self), ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if time.Now().UnixNano() > m.writesUntil.Load() {
-			w.WriteHeader(http.StatusServiceUnavailable)
+	server := &http.Server{Addr: fmt.Sprintf("%s:%d", m.members[m.self], nodeapi.MonitorPort), ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if time.Now().UnixNano() < m.writesUntil.Load() {
+			w.Header().Set(termHeader, fmt.Sprint(m.term.Load()))
 		}
 	})}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -57,10 +58,6 @@ func Monitor(ctx context.Context) error {
 		return err
 	}
 	return nil
-}
-
-func (m *monitor) endpoint(node string) string {
-	return fmt.Sprintf("%s:%d", m.members[node], nodeapi.MonitorPort)
 }
 
 func (m *monitor) look(ctx context.Context) {
@@ -91,11 +88,13 @@ func (m *monitor) look(ctx context.Context) {
 		if !m.claim(ctx, term) {
 			return
 		}
+		term++
 	default:
 		m.standBack(ctx, readOnly)
 		return
 	}
 	m.writerSeen = time.Now()
+	m.term.Store(term)
 	m.writesUntil.Store(time.Now().Add(verdictLife).UnixNano())
 }
 
@@ -126,19 +125,8 @@ func (m *monitor) standBack(ctx context.Context, readOnly bool) {
 
 // writerIdle catches a writer that belongs to the cluster but cannot serve, as during a state transfer.
 func (m *monitor) writerIdle(ctx context.Context, writer string) bool {
-	if time.Since(m.writerSeen) < patience/5 {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+m.endpoint(writer), nil)
-	if err != nil {
-		return false
-	}
-	if response, err := http.DefaultClient.Do(request); err == nil {
-		if response.Body.Close(); response.StatusCode == http.StatusOK {
-			m.writerSeen = time.Now()
-		}
+	if time.Since(m.writerSeen) > patience/5 && termOf(ctx, m.members[writer]) > 0 {
+		m.writerSeen = time.Now()
 	}
 	return time.Since(m.writerSeen) > patience
 }

@@ -18,8 +18,7 @@ import (
 const balancer = Master(nodeapi.BalancerMaster)
 
 // serverOptions are spelled out on each server, because one added at run time inherits no defaults.
-// A node that is merely unhealthy answers 404 and keeps its requests; only a silent one is marked down.
-const serverOptions = "check inter 1s fastinter 500ms downinter 250ms fall 3 rise 2 maxconn 3000 on-marked-down shutdown-sessions"
+const serverOptions = "check inter 1s fastinter 500ms downinter 250ms fall 3 rise 2 maxconn 3000"
 
 func readServers() map[string]string {
 	servers := map[string]string{}
