@@ -17,3 +17,6 @@ func TestDrillKills(t *testing.T) {
 	}
 	runCrashes(t, seed, 20)
 }
+
+func TestDrillDeploysOnOneNode(t *testing.T)  { deployUnderLoad(t, 1, 10, "") }
+func TestDrillDeploysOnSixNodes(t *testing.T) { deployUnderLoad(t, 6, 10, "") }

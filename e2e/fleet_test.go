@@ -91,6 +91,25 @@ func (f *fleet) edit(edition string) {
 
 func (f *fleet) node(suffix string) string { return f.name + "-" + suffix }
 
+type scene struct {
+	name string
+	play func(*fleet)
+}
+
+// play runs scenes in turn on the one fleet, and stops at the first that fails.
+func (f *fleet) play(afterEach func(*fleet), scenes ...scene) {
+	for _, s := range scenes {
+		if !f.t.Run(s.name, func(t *testing.T) {
+			inScene := *f
+			inScene.t = t
+			s.play(&inScene)
+			afterEach(&inScene)
+		}) {
+			return
+		}
+	}
+}
+
 type result struct {
 	stdout, stderr string
 	code           int
@@ -181,6 +200,7 @@ func sortedLines(text string) []string {
 
 type nodeStatus struct {
 	Name, Role, Release, Address, Problem string
+	Requests                              int
 	Healthy, Writer, Drained              bool
 	CronLeader                            bool `json:"cron_leader"`
 }

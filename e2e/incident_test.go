@@ -26,29 +26,16 @@ func TestIncidents(t *testing.T) {
 	f.url = f.status().URL
 	f.expectShape(1, 3, 3)
 
-	for _, scene := range []struct {
-		name string
-		play func(*fleet)
-	}{
-		{"the proxies", proxies},
-		{"the emergency page", func(f *fleet) { emergencyPage(f, config) }},
-		{"a hot counter", hotCounter},
-		{"a dead writer", deadWriter},
-		{"a dead web node", deadWebNode},
-		{"drain and replace", drainAndReplace},
-		{"a hung node", func(f *fleet) { hungNode(f, config) }},
-		{"a stale database node", staleDatabaseNode},
-		{"a restart of the host", hostRestart},
-	} {
-		if !t.Run(scene.name, func(t *testing.T) {
-			inScene := *f
-			inScene.t = t
-			scene.play(&inScene)
-			inScene.expectShape(1, 3, 3)
-		}) {
-			return
-		}
-	}
+	f.play(func(f *fleet) { f.expectShape(1, 3, 3) },
+		scene{"the proxies", proxies},
+		scene{"the emergency page", func(f *fleet) { emergencyPage(f, config) }},
+		scene{"a hot counter", hotCounter},
+		scene{"a dead writer", deadWriter},
+		scene{"a dead web node", deadWebNode},
+		scene{"drain and replace", drainAndReplace},
+		scene{"a hung node", func(f *fleet) { hungNode(f, config) }},
+		scene{"a stale database node", staleDatabaseNode},
+		scene{"a restart of the host", hostRestart})
 }
 
 func proxies(f *fleet) {

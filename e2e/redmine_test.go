@@ -4,21 +4,16 @@ import (
 	"crypto/rand"
 	"net/http"
 	"net/url"
-	"regexp"
 	"testing"
 	"time"
 )
 
-var railsToken = regexp.MustCompile(`name="csrf-token" content="([^"]+)"`)
+const railsToken = `name="csrf-token" content="([^"]+)"`
 
 // submit fills in a Rails form as a browser does: it fetches the page, and sends its token back.
 func (v *visitor) submit(page, action string, form url.Values) reply {
 	v.t.Helper()
-	token := railsToken.FindStringSubmatch(v.get(page).body)
-	if token == nil {
-		v.t.Fatalf("%s has no CSRF token", page)
-	}
-	form.Set("authenticity_token", token[1])
+	form.Set("authenticity_token", find(v.t, railsToken, v.get(page).body))
 	return v.post(action, form)
 }
 
@@ -34,8 +29,8 @@ func TestRedmine(t *testing.T) {
 	admin.submit("/my/password", "/my/password", url.Values{"password": {"admin"}, "new_password": {password}, "new_password_confirmation": {password}})
 	admin.submit("/my/account", "/my/account", url.Values{"_method": {"put"}, "user[mail_notification]": {"all"}, "pref[no_self_notified]": {"0"}})
 	admin.submit("/projects/new", "/projects", url.Values{"project[name]": {"Launch"}, "project[identifier]": {"launch"}, "project[is_public]": {"0"}})
-	stylesheet := regexp.MustCompile(`href="(/assets/application[^"]*\.css)"`).FindStringSubmatch(admin.get("/").body)
-	contains(t, admin.get(stylesheet[1]).header.Get("Content-Type"), "text/css")
+	stylesheet := find(t, `href="(/assets/application[^"]*\.css)"`, admin.get("/").body)
+	contains(t, admin.get(stylesheet).header.Get("Content-Type"), "text/css")
 
 	// Written through one node and read through the other.
 	f.run("node", "drain", "web-2")

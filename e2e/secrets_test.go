@@ -156,7 +156,7 @@ SMTP_PASSWORD='`+password+`'
 
 	t.Run("a release that cannot start leaves the old one serving", func(t *testing.T) {
 		f.edit("crash")
-		failed := f.expect(1, words("up"), "hush-web-1: switch to release", "keeps exiting", "cannot boot with")
+		failed := f.expect(1, words("up"), "hush-web-1: try release", "keeps exiting", "cannot boot with")
 		if said += failed.stderr; strings.Contains(failed.stderr, "build packages") || strings.Contains(failed.stderr, "build setup") {
 			t.Errorf("a change of code installed packages:\n%s", failed.stderr)
 		}

@@ -32,8 +32,8 @@ func TestDemo(t *testing.T) {
 		contains(t, ada.post("/checkout", url.Values{"product": {"3"}}).body, "Order #2 ")
 		equal(t, "stock", f.sql("SELECT stock FROM products WHERE id = 3"), "23")
 		contains(t, f.awaitMail(20*time.Second, "Your order #2").Body, "Unspillable Mug")
-		ada.expect(http.StatusOK, http.MethodPost, "/upload", "--x\r\nContent-Disposition: form-data; name=photo; filename=a.jpg\r\n\r\n12345\r\n--x--\r\n",
-			"Content-Type", "multipart/form-data; boundary=x")
+		photo, kind := multipart("a.jpg", "photo", "12345")
+		ada.expect(http.StatusOK, http.MethodPost, "/upload", photo, "Content-Type", kind)
 		eventually(t, 20*time.Second, "the photo's job", func() bool { return strings.Contains(ada.get("/account").body, "5 bytes, processed on shop-web-") })
 		if page := f.visitor().get("/").body; strings.Contains(page, "ada@") {
 			t.Error("a guest got Ada's page")

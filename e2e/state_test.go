@@ -43,7 +43,7 @@ func TestFleetsCoexistAndGuardTheirState(t *testing.T) {
 		one.sql("DELETE FROM events")
 		database := one.sh("db-1", "cat /etc/machine-id")
 		traffic := one.startLoad(1)
-		one.up()
+		one.run("deploy")
 		traffic.endWithoutFailure(t)
 		one.expectShape(1, 1, 1)
 		equal(t, "the new package", one.sh("web-1", "jq -n 1+1"), "2")

@@ -103,6 +103,7 @@ type ledger struct {
 // load is a bounded stream of mixed requests: pages with their assets, slow requests, orders and uploads.
 type load struct {
 	ledger
+	running context.Context
 	stop    context.CancelFunc
 	clients sync.WaitGroup
 }
@@ -115,41 +116,41 @@ const (
 // startLoad runs until end. slow is how long its slow requests take, in seconds.
 func (f *fleet) startLoad(slow float64) *load {
 	ctx, stop := context.WithTimeout(context.Background(), loadDuration)
-	l := &load{ledger: ledger{servedBy: map[string]bool{}}, stop: stop}
+	l := &load{ledger: ledger{servedBy: map[string]bool{}}, running: ctx, stop: stop}
 	f.t.Cleanup(func() {
 		stop()
 		l.clients.Wait()
 	})
-	run := time.Now().UnixNano()
-	client := func(pause time.Duration, visit func(v *visitor, id string)) {
-		v := f.visitor()
-		l.clients.Go(func() {
-			for i := 0; i < loadRequests && ctx.Err() == nil; i++ {
-				visit(v, fmt.Sprintf("%x-%p-%d", run, v, i))
-				time.Sleep(pause)
-			}
-		})
-	}
 	for range 2 {
-		client(20*time.Millisecond, func(v *visitor, _ string) {
+		l.client(f, 20*time.Millisecond, func(v *visitor, _ string) {
 			if page, ok := l.request(v, http.MethodGet, "/page", ""); ok {
 				l.request(v, http.MethodGet, page[strings.LastIndexByte(page, ' ')+1:], "")
 			}
 		})
-		client(30*time.Millisecond, func(v *visitor, _ string) { l.request(v, http.MethodPost, "/", "x") })
-		client(0, func(v *visitor, _ string) { l.request(v, http.MethodPost, fmt.Sprint("/slow?seconds=", slow), "x") })
+		l.client(f, 30*time.Millisecond, func(v *visitor, _ string) { l.request(v, http.MethodPost, "/", "x") })
+		l.client(f, 0, func(v *visitor, _ string) { l.request(v, http.MethodPost, fmt.Sprint("/slow?seconds=", slow), "x") })
 	}
-	client(200*time.Millisecond, func(v *visitor, id string) {
+	l.client(f, 200*time.Millisecond, func(v *visitor, id string) {
 		if _, ok := l.request(v, http.MethodPost, "/order?id="+id, ""); ok {
 			l.orders = append(l.orders, id)
 		}
 	})
-	client(200*time.Millisecond, func(v *visitor, id string) {
+	l.client(f, 200*time.Millisecond, func(v *visitor, id string) {
 		if _, ok := l.request(v, http.MethodPost, "/upload?id="+id, id); ok {
 			l.uploads = append(l.uploads, id)
 		}
 	})
 	return l
+}
+
+func (l *load) client(f *fleet, pause time.Duration, visit func(v *visitor, id string)) {
+	v, run := f.visitor(), time.Now().UnixNano()
+	l.clients.Go(func() {
+		for i := 0; i < loadRequests && l.running.Err() == nil; i++ {
+			visit(v, fmt.Sprintf("%x-%d", run, i))
+			time.Sleep(pause)
+		}
+	})
 }
 
 func (l *ledger) request(v *visitor, method, path, body string) (string, bool) {

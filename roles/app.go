@@ -62,20 +62,66 @@ func (n Node) App(release, version string) nodeapi.App {
 	app := nodeapi.App{
 		Release: release, Version: version, Env: n.environment(), Public: settings.Public,
 		Kept: slices.Sorted(maps.Values(KeptFolders(settings))), Host: n.Config.Host(), BootTimeout: n.Config.Timeouts.Boot.D(),
-		Worker: settings.Worker, Migrate: settings.Migrate, PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
+		Worker: settings.Worker, PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
 	}
-	for range cmp.Or(settings.Processes, min(n.CPUs, config.MaxProcesses)) {
-		app.Processes = append(app.Processes, nodeapi.Process{Command: settings.Web, Health: settings.Health})
-	}
-	for slot := range app.QueueConfig {
-		pool := templates.Pool{Name: "app", Health: settings.Health, Concurrency: settings.Concurrency}
-		for i := range app.Processes {
-			pool.Ports = append(pool.Ports, nodeapi.Port(slot, i))
+	var pools [nodeapi.Slots][]templates.Pool
+	for _, service := range n.pools() {
+		first := len(app.Processes)
+		for range cmp.Or(service.Processes, min(n.CPUs, config.MaxProcesses)) {
+			app.Processes = append(app.Processes, nodeapi.Process{Pool: service.Name, Command: service.Run, Health: service.Health})
 		}
+		pool := templates.Pool{Name: service.Name, Health: service.Health, Concurrency: fmt.Sprint(service.Concurrency), Sticky: service.Sticky}
+		if service.Concurrency == 0 {
+			pool.Concurrency = nodeapi.DetectedConcurrency(pool.Name)
+		}
+		if pool.Name != nodeapi.MainPool {
+			pool.Pattern, pool.MaxQueue = pathsPattern(service.Paths), max(100, 1500/len(n.Config.Services))
+		}
+		for slot := range pools {
+			pool.Ports = nil
+			for i := first; i < len(app.Processes); i++ {
+				pool.Ports = append(pool.Ports, nodeapi.Port(slot, i))
+			}
+			pools[slot] = append(pools[slot], pool)
+		}
+	}
+	for slot := range pools {
 		app.QueueConfig[slot] = string(templates.Render(templates.Queue{
 			MaxConnections: n.connections(), Timeouts: n.timeouts(), Socket: queueSocket, Group: nodeapi.AppUser,
-			Host: app.Host, HealthPath: nodeapi.HealthPath, Pools: []templates.Pool{pool},
+			Host: app.Host, HealthPath: nodeapi.HealthPath, ClientHeader: nodeapi.ClientHeader, Pools: pools[slot],
 		}))
 	}
 	return app
+}
+
+// pools lists what the node runs, the main pool first. On a service's own node, the service is the main pool.
+func (n Node) pools() []config.Service {
+	app := n.Config.App
+	pools := []config.Service{{Name: nodeapi.MainPool, Run: app.Web, Processes: app.Processes, Concurrency: app.Concurrency, Health: app.Health}}
+	for _, service := range n.Config.Services {
+		if service.Run == "" { // more of the main app
+			service.Run, service.Concurrency, service.Health = app.Web, cmp.Or(service.Concurrency, app.Concurrency), cmp.Or(service.Health, app.Health)
+		}
+		if service.Name == n.Service {
+			service.Name = nodeapi.MainPool
+			return []config.Service{service}
+		} else if service.Nodes == 0 {
+			pools = append(pools, service)
+		}
+	}
+	return pools
+}
+
+// Server says which requests the balancers should send to the node.
+func (n Node) Server() nodeapi.Server {
+	server := nodeapi.Server{Address: n.Address, Index: n.Index}
+	if n.Service == "" {
+		server.Backends = []nodeapi.Backend{{Name: nodeapi.MainBackend}}
+	}
+	for rank, service := range n.Config.Services {
+		if service.Name == n.Service || service.Nodes == 0 && n.Service == "" {
+			server.Backends = append(server.Backends, nodeapi.Backend{Name: service.Name, Pattern: pathsPattern(service.Paths), Rank: rank, Sticky: service.Sticky})
+		}
+	}
+	return server
 }

@@ -28,7 +28,7 @@ func (n Node) balancer() nodeapi.Service {
 	const settings, fallback = "/etc/haproxy/haproxy.cfg", "/etc/haproxy/unavailable.http"
 	data := templates.Balancer{
 		Threads: n.CPUs, MaxConnections: n.connections(), Timeouts: n.timeouts(),
-		PageSocket: pageSocket, FallbackPage: fallback, HealthPath: nodeapi.HealthPath,
+		PageSocket: pageSocket, FallbackPage: fallback, HealthPath: nodeapi.HealthPath, Routes: nodeapi.RoutesFile, ClientHeader: nodeapi.ClientHeader,
 	}
 	for _, name := range nodeapi.SwitchNames() {
 		data.Switches = append(data.Switches, name.File())

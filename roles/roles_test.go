@@ -24,7 +24,7 @@ func TestGoldenFiles(t *testing.T) {
 	settings.Cache.Pages = []string{"/", "/events/*"}
 	fleet := Fleet{Config: settings, Seed: credentials.Seed("golden"), Inbox: "10.0.1.1", Databases: []templates.Peer{{Name: "shop-db-1", Address: "10.0.2.1"}}}
 	for role, address := range map[topology.Role]string{topology.Balancer: "10.0.1.1", topology.DB: "10.0.2.1", topology.Web: "10.0.3.1"} {
-		node := Node{fleet, topology.NewNode("shop", role, 1), nodeapi.Resources{CPUs: 4, MemoryMB: 8192, OpenFiles: 20000}, address}
+		node := Node{fleet, topology.Group{Role: role}.Node("shop", 1), nodeapi.Resources{CPUs: 4, MemoryMB: 8192, OpenFiles: 20000}, address}
 		var got []byte
 		for _, service := range node.Services() {
 			for _, file := range service.Files {

@@ -58,7 +58,7 @@ func (c *cloud) Delete(_ context.Context, spec MachineSpec) error {
 }
 
 func layoutOf(image string, count int) (layout Layout) {
-	for _, node := range (topology.Counts{topology.Web: count}).Nodes("x") {
+	for _, node := range (topology.Counts{{Role: topology.Web}: count}).Nodes("x") {
 		layout.Machines = append(layout.Machines, MachineSpec{Node: node, Image: image})
 	}
 	return layout

@@ -171,6 +171,11 @@ func (i Inventory) Role(role topology.Role) []Machine {
 	return slices.DeleteFunc(slices.Clone(i.Machines), func(m Machine) bool { return m.Role != role })
 }
 
+// Count returns how many machines a group has.
+func (i Inventory) Count(group topology.Group) int {
+	return len(slices.DeleteFunc(slices.Clone(i.Machines), func(m Machine) bool { return m.Group != group }))
+}
+
 // Find returns the machine with a name.
 func (i Inventory) Find(name string) (Machine, bool) {
 	if at := slices.IndexFunc(i.Machines, func(m Machine) bool { return m.Name == name }); at >= 0 {

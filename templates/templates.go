@@ -54,6 +54,7 @@ type Balancer struct {
 	Timeouts                             Timeouts
 	Switches                             []string
 	PageSocket, FallbackPage, HealthPath string
+	Routes, ClientHeader                 string
 }
 
 // Nginx is what both uses of nginx are sized by.
@@ -92,17 +93,19 @@ type Cache struct {
 
 // Queue is the HAProxy in front of a web node's app processes.
 type Queue struct {
-	MaxConnections                  int
-	Timeouts                        Timeouts
-	Socket, Group, Host, HealthPath string
-	Pools                           []Pool
+	MaxConnections                                int
+	Timeouts                                      Timeouts
+	Socket, Group, Host, HealthPath, ClientHeader string
+	Pools                                         []Pool
 }
 
 // Pool is a set of like processes behind the queue.
 type Pool struct {
-	Name, Health string
-	Concurrency  int
-	Ports        []int
+	Name, Health, Concurrency string
+	Pattern                   string // of the paths that it takes; empty for the main pool
+	Sticky                    bool
+	MaxQueue                  int
+	Ports                     []int
 }
 
 // MariaDB is a Galera node's settings.
@@ -121,6 +124,15 @@ type PostfixMain struct {
 
 // PostfixMaster is master.cf.
 type PostfixMaster struct{}
+
+// PHPServer is the nginx in front of one PHP-FPM, and PHPPool that FPM. Root must need no quoting.
+type PHPServer struct {
+	Dir, Root, Port, MaxUpload string
+	Forbidden                  []string // regular expressions for the paths where no script may run
+}
+
+// PHPPool is PHP-FPM's config.
+type PHPPool struct{ Dir, Children, MaxUpload string }
 
 // Layer is the script that builds one image layer. Both fields are shell text.
 type Layer struct{ Packages, Steps string }
@@ -141,3 +153,5 @@ func (PostfixMain) name() string   { return "postfix-main.cf" }
 func (PostfixMaster) name() string { return "postfix-master.cf" }
 func (Layer) name() string         { return "layer.sh" }
 func (BaseSteps) name() string     { return "base.sh" }
+func (PHPServer) name() string     { return "php.conf" }
+func (PHPPool) name() string       { return "php-fpm.conf" }

@@ -17,11 +17,12 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/mail"
+	"github.com/primetime-cli/primetime/internal/node/php"
 )
 
 func main() {
 	log.SetFlags(0) // the journal adds the time
-	if err := run(append(os.Args[1:], "", "", "")); err != nil {
+	if err := run(append(os.Args[1:], "", "", "", "")); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -32,6 +33,8 @@ func run(args []string) error {
 		return app.BecomeServer(args[1])
 	case "worker":
 		return app.BecomeWorker()
+	case "task":
+		return app.BecomeTask(args[1])
 	case "mariadb":
 		return galera.BecomeServer(context.Background())
 	}
@@ -46,6 +49,8 @@ func run(args []string) error {
 		return galera.Monitor(ctx)
 	case "database-proxy":
 		return galera.Proxy(ctx)
+	case "php":
+		return php.Serve(ctx, args[1], args[2], args[3])
 	case "inbox":
 		return mail.ServeInbox(ctx)
 	case "reload":

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -18,8 +19,14 @@ import (
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/ui"
+)
+
+const (
+	defaultFile        = "primetime.yaml"
+	defaultEnvironment = "production"
 )
 
 // cli holds the global flags and the streams.
@@ -31,12 +38,13 @@ type cli struct {
 	progress          *ui.Progress
 }
 
-// locking says whether a command takes the fleet's lock.
-type locking bool
+// reach says how far a command goes.
+type reach int
 
 const (
-	locked   locking = true
-	unlocked locking = false
+	looking  reach = iota
+	acting         // it is audited, and must work whoever holds the lock
+	changing       // it is audited, and takes the lock
 )
 
 func (c *cli) project() (*config.Project, error) {
@@ -52,12 +60,12 @@ func (c *cli) project() (*config.Project, error) {
 
 var environmentName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,30}$`)
 
-func (c *cli) access(command *cobra.Command, lock locking) (access fleet.Access, err error) {
+func (c *cli) access(command *cobra.Command, level reach) (access fleet.Access, err error) {
 	if !environmentName.MatchString(c.environment) {
 		return access, fault.Usage("%q is not an environment; use lower-case letters, digits and hyphens", c.environment)
 	}
 	access = fleet.Access{Location: store.Location{Environment: c.environment}, Platform: platform, Reporter: c.progress}
-	if lock {
+	if level == changing {
 		access.Command = strings.TrimPrefix(command.CommandPath(), "primetime ")
 	}
 	if access.Location.Name, err = config.Name(c.file); err != nil {
@@ -71,9 +79,9 @@ func (c *cli) access(command *cobra.Command, lock locking) (access fleet.Access,
 }
 
 // onFleet makes the body of a verb that works on a fleet that exists.
-func (c *cli) onFleet(lock locking, run func(ctx context.Context, f *fleet.Fleet, args []string) error) func(*cobra.Command, []string) error {
+func (c *cli) onFleet(level reach, run func(ctx context.Context, f *fleet.Fleet, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		access, err := c.access(command, lock)
+		access, err := c.access(command, level)
 		if err != nil {
 			return err
 		}
@@ -82,18 +90,18 @@ func (c *cli) onFleet(lock locking, run func(ctx context.Context, f *fleet.Fleet
 			return err
 		}
 		defer f.Close()
-		return run(command.Context(), f, args)
+		return act(command.Context(), f, level, func(ctx context.Context) error { return run(ctx, f, args) })
 	}
 }
 
 // onProject makes the body of a verb that needs the whole config, and may be the fleet's first.
-func (c *cli) onProject(lock locking, run func(ctx context.Context, f *fleet.Fleet, project *config.Project) error) func(*cobra.Command, []string) error {
+func (c *cli) onProject(level reach, run func(ctx context.Context, f *fleet.Fleet, project *config.Project) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, _ []string) error {
 		project, err := c.project()
 		if err != nil {
 			return err
 		}
-		access, err := c.access(command, lock)
+		access, err := c.access(command, level)
 		if err != nil {
 			return err
 		}
@@ -102,8 +110,15 @@ func (c *cli) onProject(lock locking, run func(ctx context.Context, f *fleet.Fle
 			return err
 		}
 		defer f.Close()
-		return run(command.Context(), f, project)
+		return act(command.Context(), f, level, func(ctx context.Context) error { return run(ctx, f, project) })
 	}
+}
+
+func act(ctx context.Context, f *fleet.Fleet, level reach, run func(context.Context) error) error {
+	if level == looking {
+		return run(ctx)
+	}
+	return f.Act(ctx, shell.Join(os.Args[1:]...), run)
 }
 
 // report prints a result: as JSON if asked to, and otherwise as text, with tabs making columns.
@@ -126,6 +141,23 @@ func (c *cli) report(result any, text func(w io.Writer)) error {
 
 func (c *cli) reportLine(result any, format string, args ...any) error {
 	return c.report(result, func(w io.Writer) { fmt.Fprintf(w, format+"\n", args...) })
+}
+
+// invocation is how a suggested command must start, to mean this fleet.
+func (c *cli) invocation() string {
+	words := []string{os.Args[0]}
+	if found, _ := exec.LookPath("primetime"); found == os.Args[0] {
+		words[0] = "primetime"
+	} else if here, err := os.Getwd(); err == nil && strings.HasPrefix(words[0], here+"/bin/") {
+		words[0] = strings.TrimPrefix(words[0], here+"/")
+	}
+	if c.file != defaultFile {
+		words = append(words, "-f", c.file)
+	}
+	if c.environment != defaultEnvironment {
+		words = append(words, "-e", c.environment)
+	}
+	return shell.Join(words...)
 }
 
 func onTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/fleet"
-	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/userfs"
 )
 
@@ -29,7 +27,7 @@ func (c *cli) demo() *cobra.Command {
 			if err := unpackShop(c.file); err != nil {
 				return err
 			}
-			return c.onProject(locked, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
+			return c.onProject(changing, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
 				if _, err := f.Up(ctx, project, fleet.UpOptions{}); err != nil {
 					return err
 				}
@@ -69,17 +67,14 @@ func unpackShop(file string) error {
 func (c *cli) printTour(w io.Writer, status fleet.Status) {
 	printStatus(w, status)
 	fmt.Fprintf(w, "\nThe shop is open at %s\nSign in, buy something and upload a photo. Then try:\n\n", status.URL)
-	self := os.Args[0]
-	if here, err := os.Getwd(); err == nil {
-		self = strings.TrimPrefix(self, here+"/")
-	}
 	for _, idea := range [][2]string{
 		{"mail inbox", "your receipt, and cron's sales report"},
 		{"scale 8", "five more web nodes, with no failed request"},
-		{"node kill " + status.Name + "-web-2", "the shop carries on; `up` brings the node back"},
+		{"node kill " + status.Name + "-web-2", "the shop carries on"},
+		{"up", "brings that node back"},
 		{"emergency on", "then reload the page; `emergency off` ends it"},
 		{"down", "saves the orders, then removes everything"},
 	} {
-		fmt.Fprintf(w, "  %s %s\t# %s\n", shell.Join(self, "-f", c.file), idea[0], idea[1])
+		fmt.Fprintf(w, "  %s %s\t# %s\n", c.invocation(), idea[0], idea[1])
 	}
 }

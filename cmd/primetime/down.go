@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -24,11 +25,11 @@ func (c *cli) down() *cobra.Command {
 
 func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions) error {
 	type result struct {
-		Name   string `json:"name"`
-		Backup string `json:"backup,omitempty"`
+		Name string `json:"name"`
+		fleet.Saved
 	}
 	ctx := command.Context()
-	access, err := c.access(command, locked)
+	access, err := c.access(command, changing)
 	if err != nil {
 		return err
 	}
@@ -37,11 +38,11 @@ func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions) error {
 	if options.Discard {
 		question = fmt.Sprintf("Destroy %s, and lose whatever cannot be saved?", name)
 	}
-	var backup string
+	var saved fleet.Saved
 	f, err := fleet.Open(access)
 	switch lost, isLost := errors.AsType[*store.LostError](err); {
 	case errors.Is(err, store.ErrNoFleet):
-		return c.reportLine(result{Name: name}, "Nothing to do: there is no fleet named %s here.", name)
+		return c.reportLine(result{Name: name}, "Nothing to do: %v.", err)
 	case isLost && options.Discard:
 		if err = c.confirm(ctx, question); err == nil {
 			err = fleet.DestroyLost(ctx, access, lost)
@@ -49,14 +50,18 @@ func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions) error {
 	case err == nil:
 		defer f.Close()
 		if err = c.confirm(ctx, question); err == nil {
-			backup, err = f.Down(ctx, options)
+			err = act(ctx, f, changing, func(ctx context.Context) (err error) {
+				saved, err = f.Down(ctx, options)
+				return err
+			})
 		}
 	}
 	switch {
 	case err != nil:
 		return err
-	case backup == "":
+	case saved.Backup == "":
 		return c.reportLine(result{Name: name}, "%s is gone. No backup was written.", name)
 	}
-	return c.reportLine(result{name, backup}, "%s is gone, and its data is saved. To bring it back:\n  primetime up --restore %s", name, shell.Join(backup))
+	return c.reportLine(result{name, saved}, "%s is gone. Its backup holds %s with %s, and %s. To bring it back:\n  %s up --restore %s",
+		name, plural(saved.Tables, "table"), plural(saved.Rows, "row"), plural(saved.Files, "file"), c.invocation(), shell.Join(saved.Backup))
 }

@@ -10,7 +10,7 @@ import (
 
 func (c *cli) emergency() *cobra.Command {
 	turn := func(on bool, use, short, outcome string) *cobra.Command {
-		return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
+		return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			if err := f.Emergency(ctx, on); err != nil {
 				return err
 			}

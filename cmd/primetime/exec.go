@@ -25,7 +25,7 @@ func (c *cli) exec() *cobra.Command {
 		Long: "Run a command as root. On one node, its input, output and exit code pass through unchanged. On a role, or on all,\n" +
 			"each line starts with its node's name. A command given as one word is a shell line.",
 		Example: "  primetime exec shop-web-1 -- df -h\n  primetime exec web -- 'mailq | tail -1'",
-		RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			line := commandLine(args[1:])
 			if machine, err := f.Node(args[0]); err == nil {
 				command := remote.Command{Line: line, Stdin: os.Stdin, Stdout: c.out, Stderr: os.Stderr}

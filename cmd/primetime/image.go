@@ -37,7 +37,7 @@ func (c *cli) buildImage(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	recipe, err := image.NewRecipe(command.Context(), project, images)
+	recipe, err := image.NewRecipe(project, images)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,7 @@ func (c *cli) logs() *cobra.Command {
 	command := &cobra.Command{
 		Use: "logs [NODE|ROLE]", Short: "Show the nodes' logs, merged by time", Args: cobra.MaximumNArgs(1),
 		Example: "  primetime logs web --service app --follow\n  primetime logs shop-db-1 --lines 500",
-		RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			machines, err := f.Select(append(args, "all")[0])
 			if err != nil {
 				return err
@@ -31,6 +32,6 @@ func (c *cli) logs() *cobra.Command {
 	}
 	command.Flags().IntVarP(&options.Lines, "lines", "n", 100, "how many lines from each node")
 	command.Flags().BoolVar(&options.Follow, "follow", false, "keep showing new lines")
-	command.Flags().StringVarP(&options.Service, "service", "s", "", "only this `NAME`: app, worker, cron, queue, haproxy, nginx, varnish, postfix or mariadb")
+	command.Flags().StringVarP(&options.Service, "service", "s", "", "only this `NAME`: "+strings.Join(fleet.LogServices(), ", "))
 	return command
 }

@@ -24,11 +24,11 @@ func (c *cli) mail() *cobra.Command {
 	return parent("mail", "Test the relay, and read caught mail",
 		&cobra.Command{
 			Use: "test [ADDRESS]", Short: "Send a mail from every web node, by default to mail.reports_to",
-			Args: cobra.MaximumNArgs(1), RunE: c.onFleet(unlocked, c.testMail),
+			Args: cobra.MaximumNArgs(1), RunE: c.onFleet(looking, c.testMail),
 		},
 		&cobra.Command{
 			Use: "inbox", Short: "Show the mail that was caught in place of being relayed",
-			Args: cobra.NoArgs, RunE: c.onFleet(unlocked, c.showInbox),
+			Args: cobra.NoArgs, RunE: c.onFleet(looking, c.showInbox),
 		})
 }
 

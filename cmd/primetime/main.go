@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -12,10 +13,8 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/ui"
+	"github.com/primetime-cli/primetime/internal/version"
 )
-
-// version is set by the Makefile.
-var version = "0.1.0"
 
 func main() {
 	ctx, cancel := context.WithCancelCause(context.Background())
@@ -30,7 +29,7 @@ func main() {
 	c := &cli{out: os.Stdout, progress: ui.NewProgress(os.Stderr)}
 	command, err := c.root().ExecuteContextC(ctx)
 	if err != nil && !c.started {
-		err = fault.Usage("%w\nSee `%s --help`", err, command.CommandPath())
+		err = fault.Usage("%w\nUsage: %s\n%s", err, command.UseLine(), cmp.Or(command.Example, "See `"+command.CommandPath()+" --help`"))
 	}
 	if _, silent := errors.AsType[fault.Passthrough](err); err != nil && !silent {
 		c.progress.Fail(err)
@@ -42,12 +41,12 @@ func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:     "primetime",
 		Short:   "Take an ordinary web app through a known traffic spike",
-		Version: version, SilenceErrors: true, SilenceUsage: true,
+		Version: version.Primetime, SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
 	}
 	flags := root.PersistentFlags()
-	flags.StringVarP(&c.file, "file", "f", "primetime.yaml", "the config `FILE`")
-	flags.StringVarP(&c.environment, "environment", "e", "production", "which of the config's fleets is meant, by `NAME`")
+	flags.StringVarP(&c.file, "file", "f", defaultFile, "the config `FILE`")
+	flags.StringVarP(&c.environment, "environment", "e", defaultEnvironment, "which of the config's fleets is meant, by `NAME`")
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.BoolVarP(&c.yes, "yes", "y", false, "answer yes where the command would ask")
 
@@ -59,8 +58,9 @@ func (c *cli) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Getting ready", c.demo(), c.validate(), c.image())
+	group("Getting ready", c.demo(), c.initialise(), c.validate(), c.image())
 	group("The fleet", c.plan(), c.up(), c.scale(), c.down())
+	group("Releases", c.deploy(), c.rollback(), c.releases(), c.run(), c.audit())
 	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.db(), c.mail())
 	group("On the night", c.emergency(), c.node(), c.leader())
 	root.AddCommand(c.sshProxy())

@@ -9,24 +9,29 @@ import (
 )
 
 func (c *cli) node() *cobra.Command {
-	verb := func(name, short string, lock locking, run func(*fleet.Fleet, context.Context, string) error) *cobra.Command {
-		return &cobra.Command{Use: name + " NODE", Short: short, Args: cobra.ExactArgs(1), RunE: c.onFleet(lock, func(ctx context.Context, f *fleet.Fleet, args []string) error {
-			if err := run(f, ctx, args[0]); err != nil || !c.json {
+	verb := func(name, short string, level reach, run func(*fleet.Fleet, context.Context, string) error) *cobra.Command {
+		return &cobra.Command{Use: name + " NODE", Short: short, Args: cobra.ExactArgs(1), RunE: c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+			if err := run(f, ctx, args[0]); err != nil {
 				return err
 			}
-			return c.report(f.Status(ctx), nil)
+			if c.json {
+				return c.report(f.Status(ctx), nil)
+			}
+			return c.reportLine(nil, "%s %s.", args[0], map[string]string{
+				"kill": "is powered off", "start": "is running", "drain": "is out of rotation", "undrain": "is back in rotation", "replace": "is a fresh clone",
+			}[name])
 		})}
 	}
 	var discard bool
-	replace := verb("replace", "Empty a node, delete it, and clone another under its name", locked, func(f *fleet.Fleet, ctx context.Context, name string) error {
+	replace := verb("replace", "Empty a node, delete it, and clone another under its name", changing, func(f *fleet.Fleet, ctx context.Context, name string) error {
 		return f.Replace(ctx, name, discard)
 	})
 	discardFlag(replace, &discard)
 	return parent("node", "Kill, start, drain or replace one node",
-		verb("kill", "Cut a node's power", unlocked, (*fleet.Fleet).Kill),
-		verb("start", "Power a node on, and bring it back into service", locked, (*fleet.Fleet).Start),
-		verb("drain", "Take a web node out of rotation; its worker carries on", locked, (*fleet.Fleet).Drain),
-		verb("undrain", "Put a web node back in rotation", locked, (*fleet.Fleet).Undrain),
+		verb("kill", "Cut a node's power", acting, (*fleet.Fleet).Kill),
+		verb("start", "Power a node on, and bring it back into service", changing, (*fleet.Fleet).Start),
+		verb("drain", "Take a web node out of rotation; its worker carries on", changing, (*fleet.Fleet).Drain),
+		verb("undrain", "Put a web node back in rotation", changing, (*fleet.Fleet).Undrain),
 		replace, c.nodeJobs())
 }
 
@@ -35,7 +40,7 @@ func (c *cli) nodeJobs() *cobra.Command {
 	command := &cobra.Command{
 		Use: "jobs NODE", Short: "Count the jobs due on a node's queue, even a dead one's, or move them", Args: cobra.ExactArgs(1),
 		Example: "  primetime node jobs shop-web-3 --move-to shop-web-1",
-		RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			queue, due, err := f.Jobs(ctx, args[0], heir)
 			if err != nil {
 				return err

@@ -22,7 +22,7 @@ func (c *cli) scale() *cobra.Command {
 			}
 			return nil
 		}),
-		RunE: c.onFleet(locked, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
+		RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			if err := f.Scale(ctx, web, discard); err != nil {
 				return err
 			}

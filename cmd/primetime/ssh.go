@@ -15,7 +15,7 @@ import (
 func (c *cli) ssh() *cobra.Command {
 	return &cobra.Command{
 		Use: "ssh NODE [-- COMMAND...]", Short: "Open a root shell on a node", Args: cobra.MinimumNArgs(1),
-		RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			machine, err := f.Node(args[0])
 			if err != nil {
 				return err
@@ -29,7 +29,7 @@ func (c *cli) sshConfig() *cobra.Command {
 	return &cobra.Command{
 		Use: "ssh-config", Short: "Print a config that lets OpenSSH, scp and rsync reach the nodes", Args: cobra.NoArgs,
 		Example: "  primetime ssh-config > fleet.ssh\n  ssh -F fleet.ssh shop-web-1",
-		RunE: c.onFleet(unlocked, func(_ context.Context, f *fleet.Fleet, _ []string) error {
+		RunE: c.onFleet(looking, func(_ context.Context, f *fleet.Fleet, _ []string) error {
 			self, err := selfCommand()
 			if err != nil {
 				return err
@@ -50,7 +50,7 @@ func (c *cli) sshConfig() *cobra.Command {
 func (c *cli) sshProxy() *cobra.Command {
 	return &cobra.Command{
 		Use: "ssh-proxy NODE", Hidden: true, Args: cobra.ExactArgs(1),
-		RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			conn, err := f.DialSSH(ctx, args[0])
 			if err != nil {
 				return err

@@ -15,7 +15,7 @@ import (
 func (c *cli) status() *cobra.Command {
 	return &cobra.Command{
 		Use: "status", Short: "Show every node's health", Args: cobra.NoArgs,
-		RunE: c.onFleet(unlocked, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
+		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			status := f.Status(ctx)
 			return c.report(status, func(w io.Writer) { printStatus(w, status) })
 		}),

@@ -23,7 +23,7 @@ func (c *cli) plan() *cobra.Command {
 	var options fleet.UpOptions
 	return upFlags(&cobra.Command{
 		Use: "plan", Short: "Show what up would do, and change nothing", Args: cobra.NoArgs,
-		RunE: c.onProject(unlocked, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
+		RunE: c.onProject(looking, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
 			planned, err := f.Plan(ctx, project, options)
 			if err != nil {
 				return err
@@ -48,7 +48,7 @@ func (c *cli) up() *cobra.Command {
 	return upFlags(&cobra.Command{
 		Use: "up", Short: "Create the fleet, or make it match the config", Args: cobra.NoArgs,
 		Example: "  primetime up\n  primetime up --restore backups/shop-20270308-150000.primetime.zip",
-		RunE: c.onProject(locked, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
+		RunE: c.onProject(changing, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
 			changed, err := f.Up(ctx, project, options)
 			if err != nil {
 				return err
@@ -71,5 +71,5 @@ func (c *cli) reportFleet(ctx context.Context, f *fleet.Fleet) error {
 	}
 	inventory := f.Inventory()
 	return c.reportLine(nil, "%s is up at %s with %d balancer, %d web and %d db nodes.", f.Name(), inventory.Entry.URL,
-		len(inventory.Role(topology.Balancer)), len(inventory.Role(topology.Web)), len(inventory.Role(topology.DB)))
+		len(inventory.Role(topology.Balancer)), inventory.Count(topology.Group{Role: topology.Web}), len(inventory.Role(topology.DB)))
 }

@@ -37,14 +37,15 @@ func FilesMember(node, folder string) string { return "files/" + node + "/" + fo
 
 // Manifest says what a backup holds.
 type Manifest struct {
-	Format   int               `json:"format"`
-	ID       string            `json:"id"`
-	Fleet    string            `json:"fleet"`
-	Created  time.Time         `json:"created"`
-	Release  string            `json:"release"`
-	WebNodes []topology.Node   `json:"web_nodes"`
-	Database *nodeapi.Contents `json:"database"` // nil if it was discarded
-	Files    map[string]string `json:"files"`    // member to the digest of its tree
+	Format    int               `json:"format"`
+	ID        string            `json:"id"`
+	Fleet     string            `json:"fleet"`
+	Created   time.Time         `json:"created"`
+	Release   string            `json:"release"`
+	WebNodes  []topology.Node   `json:"web_nodes"`
+	Database  *nodeapi.Contents `json:"database"` // nil if it was discarded
+	FileCount int               `json:"file_count"`
+	Files     map[string]string `json:"files"` // member to the digest of its tree
 }
 
 // Writer writes a backup under a provisional name.

@@ -2,10 +2,6 @@ package config
 
 import (
 	"crypto/x509"
-	"maps"
-	"os"
-	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,8 +42,11 @@ func (c *checker) check() {
 	}
 	c.between("provider.port", p.Provider.Port, 0, 65535)
 	c.pools()
-	c.app()
 	c.environment()
+	c.runtime()
+	c.app()
+	c.services()
+	c.deploy()
 	c.mail()
 	c.cron()
 	c.event()
@@ -96,105 +95,14 @@ func (c *checker) pools() {
 		c.fail("database.nodes", "%d nodes cannot keep a majority when half are lost; use an odd number such as 1, 3 or 5", p.Database.Nodes)
 	}
 	for key, pool := range map[string]*Pool{"web": &p.Web, "balancer": &p.Balancer, "database": &p.Database} {
-		if pool.Size = strings.ToLower(pool.Size); pool.Size != "" && !LocalSize.MatchString(pool.Size) {
-			c.fail(key+".size", "%q is not a local machine size; write it like 2cpu-4gb", pool.Size)
-		}
+		c.size(key, &pool.Size)
 	}
 }
 
-func (c *checker) app() {
-	app := &c.project.App
-	if strings.TrimSpace(app.Web) == "" && !c.failed["app"] {
-		c.fail("app.web", "is required; give the command that serves HTTP on 127.0.0.1:$PORT")
+func (c *checker) size(section string, size *string) {
+	if *size = strings.ToLower(*size); *size != "" && !LocalSize.MatchString(*size) {
+		c.fail(section+".size", "%q is not a local machine size; write it like 2cpu-4gb", *size)
 	}
-	source := c.project.Path(app.Source)
-	if info, err := os.Stat(source); err != nil || !info.IsDir() {
-		c.fail("app.source", "%s is not a folder; give your app's folder, relative to the config", source)
-	}
-	for i, name := range app.Packages {
-		if !packageName.MatchString(name) {
-			c.fail(indexed("app.packages", i), "%q is not a Debian package name; list one lower-case name per item", name)
-		}
-	}
-	c.between("app.processes", app.Processes, 0, MaxProcesses)
-	c.between("app.concurrency", app.Concurrency, 1, 10000)
-	if app.Health != "" && !urlPath.MatchString(app.Health) {
-		c.fail("app.health", "%q is not a URL path; write it like /up", app.Health)
-	}
-	if usesQueue.MatchString(app.Worker) && app.PendingJobs == "" {
-		c.fail("app.pending_jobs", "is required when the worker uses $QUEUE, or a leaving node's jobs would be lost; give a command that prints the number of due and running jobs")
-	}
-	if app.PendingJobs != "" && app.MoveJobs == "" {
-		c.warn("app.move_jobs", "is not set, so jobs scheduled for later stay on a removed node's queue; give a command that moves them from $FROM to $TO")
-	}
-	if app.Public != "" {
-		c.insideSource("app.public", &app.Public)
-	}
-	for i := range app.SetupFiles {
-		key := indexed("app.setup_files", i)
-		c.insideSource(key, &app.SetupFiles[i])
-		if _, err := os.Lstat(filepath.Join(source, app.SetupFiles[i])); err != nil {
-			c.fail(key, "%q is not in app.source; correct or remove it", app.SetupFiles[i])
-		}
-	}
-	c.keptFolders()
-}
-
-// insideSource also tidies the path, so that uploads/ and ./uploads mean the same.
-func (c *checker) insideSource(key string, name *string) {
-	if !filepath.IsLocal(*name) {
-		c.fail(key, "%q is outside the release; give a path relative to app.source, without ..", *name)
-	}
-	*name = path.Clean(*name)
-}
-
-func (c *checker) keptFolders() {
-	var kept []string
-	check := func(section string, folders []string) {
-		for i := range folders {
-			key := indexed(section, i)
-			c.insideSource(key, &folders[i])
-			folder := folders[i]
-			if info, err := os.Lstat(filepath.Join(c.project.Path(c.project.App.Source), folder)); folder == "." || err == nil && info.Mode().IsRegular() {
-				c.fail(key, "%q is not a folder inside the release; name one such as uploads", folder)
-			}
-			for _, other := range kept {
-				if strings.HasPrefix(folder+"/", other+"/") || strings.HasPrefix(other+"/", folder+"/") {
-					c.fail(key, "%q overlaps %q; list each folder once, in shared or in scratch", folder, other)
-				}
-			}
-			kept = append(kept, folder)
-		}
-	}
-	check("app.shared", c.project.App.Shared)
-	check("app.scratch", c.project.App.Scratch)
-}
-
-func (c *checker) environment() {
-	p := c.project
-	for name, value := range p.App.Env {
-		switch key := "app.env." + name; {
-		case !variable.MatchString(name):
-			c.fail(key, "is not a variable name; use letters, digits and underscores")
-		case slices.Contains(providedVariables, name):
-			c.fail(key, "is set by Primetime; remove it")
-		case len(value) > maxValueBytes:
-			c.fail(key, "is over the limit of %d bytes; put it in a file", maxValueBytes)
-		}
-	}
-	data := c.readFile("app.secrets", p.App.Secrets, maxFileBytes)
-	secrets, problems := parseDotenv(filepath.Join(filepath.Dir(c.file), p.App.Secrets), data)
-	c.problems = append(c.problems, problems...)
-	for _, name := range slices.Sorted(maps.Keys(secrets)) {
-		if slices.Contains(providedVariables, name) {
-			// A .env copied from the old host names that host's database, which the fleet must not write to.
-			c.warn("app.secrets", "%s in %s is ignored, because Primetime sets it", name, p.App.Secrets)
-			delete(secrets, name)
-		} else if value, both := p.App.Env[name]; both && value != secrets[name] {
-			c.fail("app.env."+name, "has another value in %s; keep one", p.App.Secrets)
-		}
-	}
-	p.Secrets = secrets
 }
 
 func (c *checker) cron() {

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ const (
 	MaxWebNodes      = 500
 	MaxBalancerNodes = 20
 	MaxDatabaseNodes = 9
+	MaxServices      = 12
 	MaxProcesses     = 64
 	MaxPageBytes     = 4 << 20
 	maxFileBytes     = 1 << 20
@@ -22,9 +24,12 @@ const (
 // Config is primetime.yaml with its defaults filled in.
 type Config struct {
 	Name        string       `json:"name"`
+	Requires    string       `json:"requires"`
 	Domain      string       `json:"domain"`
 	Provider    Provider     `json:"provider"`
 	App         App          `json:"app"`
+	Services    []Service    `json:"services"`
+	Deploy      Deploy       `json:"deploy"`
 	Web         Pool         `json:"web"`
 	Balancer    Pool         `json:"balancer"`
 	Database    Pool         `json:"database"`
@@ -53,6 +58,8 @@ type App struct {
 	SetupFiles  []string          `json:"setup_files"`
 	Build       string            `json:"build"`
 	Migrate     string            `json:"migrate"`
+	Runtime     Runtime           `json:"runtime"`
+	Entry       string            `json:"entry"`
 	Web         string            `json:"web"`
 	Processes   int               `json:"processes"`
 	Concurrency int               `json:"concurrency"`
@@ -66,6 +73,31 @@ type App struct {
 	MaxUpload   Bytes             `json:"max_upload"`
 	Env         map[string]string `json:"env"`
 	Secrets     string            `json:"secrets"`
+}
+
+// Service is a further HTTP server from the same release, which takes some paths off the main app.
+type Service struct {
+	Name        string   `json:"name"`
+	Run         string   `json:"run"`
+	Paths       []string `json:"paths"`
+	Processes   int      `json:"processes"`
+	Concurrency int      `json:"concurrency"`
+	Health      string   `json:"health"`
+	Sticky      bool     `json:"sticky"`
+	Nodes       int      `json:"nodes"` // of its own; with none it runs on the web nodes
+	Size        string   `json:"size"`
+}
+
+// Deploy says how a release is rolled out.
+type Deploy struct {
+	Canary      Duration `json:"canary"`
+	Batch       int      `json:"batch"`
+	Smoke       []string `json:"smoke"`
+	Keep        int      `json:"keep"`
+	Before      string   `json:"before"`
+	After       string   `json:"after"`
+	LocalBefore string   `json:"local_before"`
+	LocalAfter  string   `json:"local_after"`
 }
 
 // Pool is a group of like machines.
@@ -135,7 +167,8 @@ func Defaults() Config {
 	seconds := func(n int) Duration { return Duration(time.Duration(n) * time.Second) }
 	return Config{
 		Provider: Provider{Kind: Local},
-		App:      App{Source: ".", Concurrency: 64, MaxUpload: 100 << 20},
+		App:      App{Source: ".", MaxUpload: 100 << 20},
+		Deploy:   Deploy{Canary: seconds(5), Smoke: []string{"/"}, Keep: 5},
 		Web:      Pool{Nodes: 3},
 		Balancer: Pool{Nodes: 1},
 		Database: Pool{Nodes: 3},
@@ -149,9 +182,15 @@ func Defaults() Config {
 	}
 }
 
-// Pool returns the settings of a role's machines.
-func (c *Config) Pool(role topology.Role) Pool {
-	return map[topology.Role]Pool{topology.Balancer: c.Balancer, topology.Web: c.Web, topology.DB: c.Database}[role]
+// Pools returns every group of machines that the config calls for.
+func (c *Config) Pools() map[topology.Group]Pool {
+	pools := map[topology.Group]Pool{{Role: topology.Balancer}: c.Balancer, {Role: topology.Web}: c.Web, {Role: topology.DB}: c.Database}
+	for _, service := range c.Services {
+		if service.Nodes > 0 {
+			pools[topology.Group{Role: topology.Web, Service: service.Name}] = Pool{service.Nodes, cmp.Or(service.Size, c.Web.Size)}
+		}
+	}
+	return pools
 }
 
 // Host is the name that health checks and default mail addresses use.

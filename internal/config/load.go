@@ -16,21 +16,42 @@ import (
 	"strconv"
 
 	"github.com/dustin/go-humanize"
+	goversion "github.com/hashicorp/go-version"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/version"
 )
 
 // Load reads and checks a config and the files that it names. Its error wraps Problems, with all of them.
 func Load(file string) (*Project, error) {
 	c := read(file)
-	if c.project != nil {
+	if c.project != nil && c.newEnough() {
 		c.check()
 	}
 	if len(c.problems) > 0 {
 		return nil, c.err()
 	}
 	return c.project, nil
+}
+
+// newEnough replaces every other problem when it fails: they may be keys that a newer version knows.
+func (c *checker) newEnough() bool {
+	wanted := c.project.Requires
+	if wanted == "" {
+		return true
+	}
+	if _, err := goversion.NewVersion(wanted); err == nil {
+		wanted = ">= " + wanted
+	}
+	constraint, err := goversion.NewConstraint(wanted)
+	if err != nil {
+		c.fail("requires", "%q is not a version constraint; write it like \">= 0.1, < 1\"", wanted)
+	} else if !constraint.Check(goversion.Must(goversion.NewVersion(version.Primetime))) {
+		c.problems = Problems{c.problem("requires", "this config needs Primetime %s, and this is %s; install a version that fits", wanted, version.Primetime)}
+		return false
+	}
+	return true
 }
 
 // Name reads just enough of a config to find its fleet, so that a slip elsewhere in the file cannot block an

@@ -19,6 +19,12 @@ func (f *Fleet) DatabaseShell(ctx context.Context, args []string) (node, line st
 	return node, shell.Join(append([]string{"mariadb", "--defaults-extra-file=" + nodeapi.AppLoginFile, "--max-allowed-packet=1G"}, args...)...), err
 }
 
+// Task returns the node and the line that run a command in the live release, as the app.
+func (f *Fleet) Task(ctx context.Context, node, command string) (name, line string, err error) {
+	name, err = f.liveNode(ctx, node)
+	return name, "exec " + shell.Join(f.program.Path(), "task", command), err
+}
+
 // DialSSH opens a raw connection to a node's SSH port.
 func (f *Fleet) DialSSH(ctx context.Context, name string) (net.Conn, error) {
 	machine, err := f.Node(name)

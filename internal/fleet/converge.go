@@ -1,16 +1,16 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/primetime-cli/primetime/internal/backup"
 	"github.com/primetime-cli/primetime/internal/fault"
-	"github.com/primetime-cli/primetime/internal/image"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/remote"
@@ -23,12 +23,26 @@ import (
 type goal struct {
 	settings settings
 	web      int
-	without  string // a node that must go although the counts include it
-	discard  bool   // remove nodes even if their data cannot be saved
-	keep     bool   // remove no node
-	// recipe is set when the settings come from the project, and so may need building and committing.
-	recipe  *image.Recipe
-	archive *backup.Archive
+	spares   map[topology.Group]bool // groups that get one node more, while theirs are replaced
+	without  string                  // a node that must go although the counts include it
+	discard  bool                    // remove nodes even if their data cannot be saved
+	keepWeb  bool                    // leave the web nodes beyond the count to the `scale` that began removing them
+	// onlyBehind leaves alone an app that has the right generation, however it is doing.
+	onlyBehind bool
+	proposal   *proposal
+	archive    *backup.Archive
+}
+
+func (g goal) counts() topology.Counts {
+	counts := topology.Counts{}
+	for group, pool := range g.settings.Config.Pools() {
+		counts[group] = pool.Nodes
+	}
+	counts[mainWeb] = g.web
+	for group := range g.spares {
+		counts[group]++
+	}
+	return counts
 }
 
 // current is the goal of keeping the fleet as it was last asked to be.
@@ -49,13 +63,15 @@ type planner struct {
 	staying []topology.Node // wanted, and either new or answering
 	leaving []stacks.Machine
 
-	built, provisioned *plan.Step
-	configured         map[string]*plan.Step
-	activated          map[string]*plan.Step
-	admitted           map[string]*plan.Step
-	databaseReady      *plan.Step
-	leaderChosen       *plan.Step
-	cleanUp            []func()
+	built, provisioned      *plan.Step
+	configured              map[string]*plan.Step
+	activated               map[string]*plan.Step
+	admitted                map[string]*plan.Step
+	databaseReady           *plan.Step
+	canaries, rolledOut     []*plan.Step
+	committed, leaderChosen *plan.Step
+	taken                   atomic.Bool // the record has the proposal
+	cleanUp                 []func()
 }
 
 func (f *Fleet) newPlanner(g goal, seen survey) *planner {
@@ -63,14 +79,14 @@ func (f *Fleet) newPlanner(g goal, seen survey) *planner {
 		Fleet: f, goal: g, seen: seen, record: f.state(), plan: &plan.Plan{},
 		configured: map[string]*plan.Step{}, activated: map[string]*plan.Step{}, admitted: map[string]*plan.Step{},
 	}
-	counts := g.settings.counts(g.web)
+	counts := g.counts()
 	for _, node := range counts.Nodes(f.Name()) {
 		if node.Name != g.without && !seen.silent(node.Name) {
 			p.staying = append(p.staying, node)
 		}
 	}
 	for _, machine := range f.Inventory().Machines {
-		if !g.keep && !counts.Includes(machine.Node) || machine.Name == g.without {
+		if !counts.Includes(machine.Node) && (!g.keepWeb || machine.Group != mainWeb) || machine.Name == g.without {
 			p.leaving = append(p.leaving, machine)
 		}
 	}
@@ -82,8 +98,8 @@ func (p *planner) build(ctx context.Context) (err error) {
 	if p.settings.Image == "" {
 		return errors.New("the fleet's first `primetime up` has not got far enough; run it again")
 	}
-	if p.recipe != nil {
-		if p.built, err = p.recipe.Plan(ctx, p.plan); err != nil {
+	if p.proposal != nil && p.proposal.bake {
+		if p.built, err = p.proposal.recipe.Plan(ctx, p.plan); err != nil {
 			return err
 		}
 	}
@@ -95,6 +111,8 @@ func (p *planner) build(ctx context.Context) (err error) {
 	p.planRollout()
 	p.planRouting()
 	p.planLeader()
+	p.planCommit()
+	p.planSettling()
 	return p.planRetirement()
 }
 
@@ -113,17 +131,27 @@ func (f *Fleet) converge(ctx context.Context, g goal, accepted func(*record)) er
 	if err := p.build(ctx); err != nil {
 		return err
 	}
-	for _, node := range g.settings.counts(g.web).Nodes(f.Name()) {
-		if p.seen.silent(node.Name) && node.Name != g.without {
-			f.warn("%s is left as it is: %v", node.Name, p.seen[node.Name].err)
-		}
-	}
+	_ = p.warnOfSilent() // only a rollout fails for a hung node
 	if accepted != nil {
 		if err := f.update(accepted); err != nil {
 			return err
 		}
 	}
 	return p.execute(ctx)
+}
+
+// warnOfSilent names the wanted nodes that the plan goes round. It returns an error for the web nodes among them
+// that are not plainly dead: they take connections, and may still be running the app.
+func (p *planner) warnOfSilent() (hung error) {
+	for _, node := range p.counts().Nodes(p.Name()) {
+		if err := p.seen[node.Name].err; err != nil && node.Name != p.without {
+			p.warn("%s is left as it is: %v", node.Name, err)
+			if _, refused := errors.AsType[*net.OpError](err); node.Role == topology.Web && !refused && !errors.Is(err, stacks.ErrPoweredOff) {
+				hung = errors.Join(hung, fmt.Errorf("%s: look at it: %w", node.Name, err))
+			}
+		}
+	}
+	return hung
 }
 
 func (p *planner) role(role topology.Role) []topology.Node {
@@ -142,78 +170,6 @@ func stepsOf(steps map[string]*plan.Step, nodes []topology.Node) (found []*plan.
 		found = append(found, steps[node.Name])
 	}
 	return found
-}
-
-// layout is every machine that exists, less the retired, plus those named. Only retirement removes one.
-func (f *Fleet) layout(s settings, add []topology.Node, closed ...string) stacks.Layout {
-	state, inventory := f.state(), f.Inventory()
-	layout := stacks.Layout{
-		Network: stacks.NetworkSpec{Image: s.Image},
-		Entry:   stacks.EntrySpec{Port: s.Config.Provider.Port, Forwards: s.Config.Provider.Forward},
-	}
-	for _, machine := range inventory.Machines {
-		if !slices.Contains(state.Retired, machine.Name) {
-			layout.Machines = append(layout.Machines, machine.MachineSpec)
-		}
-	}
-	for _, node := range add {
-		if _, exists := inventory.Find(node.Name); !exists {
-			layout.Machines = append(layout.Machines, stacks.MachineSpec{
-				Node: node, Image: s.Image, Type: s.Config.Pool(node.Role).Size, Incarnation: state.Incarnations[node.Name],
-			})
-		}
-	}
-	slices.SortFunc(layout.Machines, func(a, b stacks.MachineSpec) int { return topology.Compare(a.Node, b.Node) })
-	for _, machine := range layout.Machines {
-		if machine.Role == topology.Balancer && !slices.Contains(closed, machine.Name) {
-			layout.Entry.Balancers = append(layout.Entry.Balancers, machine.Node)
-		}
-	}
-	return layout
-}
-
-func (f *Fleet) provision(ctx context.Context, s settings, add []topology.Node, closed ...string) error {
-	f.engine.Lock()
-	defer f.engine.Unlock()
-	retired := f.state().Retired
-	if err := errors.Join(f.stack.Apply(ctx, f.layout(s, add, closed...)), f.reload()); err != nil {
-		return err
-	}
-	return f.update(func(r *record) { r.Retired = without(r.Retired, retired...) })
-}
-
-func describeChanges(changes []stacks.Change) string {
-	var phrases []string
-	for _, action := range []stacks.Action{stacks.Create, stacks.Update, stacks.Delete} {
-		var names []string
-		for _, change := range changes {
-			if change.Action == action {
-				names = append(names, change.Name)
-			}
-		}
-		if slices.SortFunc(names, byPrefixThenNumber); len(names) > 0 {
-			phrases = append(phrases, fmt.Sprintf("%s %s", action, strings.Join(names, ", ")))
-		}
-	}
-	return strings.Join(phrases, "; ")
-}
-
-// byPrefixThenNumber puts web-9 before web-10.
-func byPrefixThenNumber(a, b string) int {
-	const digits = "0123456789"
-	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
-}
-
-func (p *planner) planMachines(ctx context.Context) error {
-	changes, err := p.stack.Preview(ctx, p.layout(p.settings, p.staying))
-	if err != nil || len(changes) == 0 {
-		return err
-	}
-	p.provisioned = p.step(plan.Step{
-		Node: "stack", Text: describeChanges(changes), Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),
-		Run: func(ctx context.Context, _ plan.Say) error { return p.provision(ctx, p.settings, p.staying) },
-	})
-	return nil
 }
 
 // outdated lists the services whose files differ on the node, or whose unit is not running.

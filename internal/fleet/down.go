@@ -26,27 +26,26 @@ type DownOptions struct {
 	Discard   bool
 }
 
-// Down saves the fleet's data, proves the copy, and only then destroys the fleet. It returns the backup's path,
-// which is empty if there was nothing to save.
-func (f *Fleet) Down(ctx context.Context, options DownOptions) (string, error) {
+// Down saves the fleet's data, proves the copy, and only then destroys the fleet.
+func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 	if err := f.checkSaved(options.Discard); err != nil {
-		return "", err
+		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
 		saved := &teardown{}
 		if state.Opened {
 			if err := f.prepare(ctx); err != nil {
-				return "", err
+				return Saved{}, err
 			}
 			if err := f.save(ctx, options, saved); err != nil {
-				return "", err
+				return Saved{}, err
 			}
 		}
 		if err := f.update(func(r *record) { r.Teardown = saved }); err != nil {
-			return "", f.reopen(ctx, err)
+			return Saved{}, f.reopen(ctx, err)
 		}
 	}
-	path := f.state().Teardown.Backup
+	saved := f.state().Teardown.Saved
 	err := f.runStep(ctx, plan.Step{
 		Node: "stack", Text: "destroy every node and the network", Timeout: f.timeouts().Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {
@@ -57,9 +56,9 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (string, error) {
 		},
 	})
 	if err != nil {
-		return path, err
+		return saved, err
 	}
-	return path, f.store.Delete()
+	return saved, f.store.Delete()
 }
 
 // checkSaved guards a resumed teardown: the backup may have been moved or damaged since it was proved.
@@ -91,7 +90,12 @@ func (f *Fleet) save(ctx context.Context, options DownOptions, saved *teardown) 
 	}
 	defer writer.Discard()
 	p.planExport(p.planClosing(), writer, func() (err error) {
-		saved.Backup = path
+		saved.Backup, saved.Files = path, writer.FileCount
+		if writer.Database != nil {
+			for _, table := range writer.Database.Tables {
+				saved.Tables, saved.Rows = saved.Tables+1, saved.Rows+int(table.Rows)
+			}
+		}
 		saved.Digest, err = backup.Digest(path)
 		return err
 	})

@@ -120,6 +120,7 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 				return about(machine.Name, err)
 			}
 			writer.Files[name] = files.Digest()
+			writer.FileCount += len(files.Filter(func(entry tree.Entry) bool { return !entry.Mode.IsDir() }))
 		}
 	}
 	return nil

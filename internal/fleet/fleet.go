@@ -19,6 +19,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/store"
+	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -27,6 +28,7 @@ type Reporter interface {
 	plan.Reporter
 	Println(text string)
 	Hide(secrets ...string)
+	Redact(text string) string
 }
 
 // Access says which fleet to open, and for what.
@@ -60,7 +62,7 @@ type Fleet struct {
 // Open opens a fleet that exists. Its error wraps store.ErrNoFleet if there is none.
 func Open(access Access) (*Fleet, error) {
 	if _, err := store.Open(access.Location); errors.Is(err, store.ErrNoFleet) { // before the lock leaves a folder behind
-		return nil, fmt.Errorf("there is %w named %s here; `primetime up` creates it", err, access.Location.Name)
+		return nil, err
 	}
 	return open(access, nil)
 }
@@ -160,6 +162,9 @@ func (f *Fleet) Close() {
 	}
 }
 
+// mainWeb is the group that `scale` sets.
+var mainWeb = topology.Group{Role: topology.Web}
+
 // Name is the fleet's name.
 func (f *Fleet) Name() string { return f.access.Location.Name }
 
@@ -177,7 +182,7 @@ func (f *Fleet) Select(target string) (machines []stacks.Machine, err error) {
 	var names []string
 	for _, machine := range f.Inventory().Machines {
 		names = append(names, machine.Name)
-		if target == "all" || target == string(machine.Role) || target == machine.Name || f.Name()+"-"+target == machine.Name {
+		if target == "all" || target == machine.Label() || target == machine.Name || f.Name()+"-"+target == machine.Name {
 			machines = append(machines, machine)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // planLeader keeps cron on a node that is in rotation.
 func (p *planner) planLeader() {
-	candidates := p.inRotation()
+	candidates := p.mainInRotation()
 	leads := func(leader string) bool {
 		return slices.ContainsFunc(candidates, func(node topology.Node) bool { return node.Name == leader })
 	}
@@ -59,7 +59,7 @@ func (f *Fleet) MoveLeader(ctx context.Context, name string) (string, error) {
 	switch state := f.state(); {
 	case seen.err != nil:
 		return "", fault.Refused("%s cannot lead cron: %v", machine.Name, seen.err)
-	case seen.Units[nodeapi.CronUnit] != nodeapi.Running || slices.Contains(state.Drained, machine.Name) || machine.Index > state.Web:
+	case seen.Units[nodeapi.CronUnit] != nodeapi.Running || slices.Contains(state.Drained, machine.Name) || machine.Index > state.Web || machine.Group != mainWeb:
 		return "", fault.Refused("%s cannot lead cron, because it is not in service; see `primetime status`", machine.Name)
 	}
 	writer, _, err := f.writer(ctx)

@@ -27,6 +27,11 @@ type LogOptions struct {
 	Service string
 }
 
+// LogServices lists the names that LogOptions.Service takes.
+func LogServices() []string {
+	return []string{"app", "worker", "cron", "queue", "haproxy", "nginx", "varnish", "postfix", "mariadb", "monitor", "database-proxy"}
+}
+
 // LogLine is one entry of a node's journal.
 type LogLine struct {
 	Time    time.Time `json:"time"`
@@ -53,13 +58,10 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 	if options.Lines < 0 || options.Lines > maxLogLines {
 		return fault.Usage("--lines takes 0 to %d; for more, run journalctl with `primetime exec`", maxLogLines)
 	}
-	args := []string{"journalctl", "--output=json", "--all", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER", fmt.Sprintf("--lines=%d", options.Lines)}
-	if name := options.Service; name != "" {
-		args = append(args, "--unit="+name+"*", "--unit=primetime-"+name+"*")
+	if options.Service != "" && !slices.Contains(LogServices(), options.Service) {
+		return fault.Usage("there is no service %q; choose from: %s", options.Service, strings.Join(LogServices(), ", "))
 	}
-	if options.Follow {
-		args = append(args, "--follow")
-	} else {
+	if !options.Follow {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, look, errors.New("no answer"))
 		defer cancel()
@@ -67,7 +69,7 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 	var mu sync.Mutex
 	var gathered []LogLine
 	failures, _ := wait.Map(machines, func(machine stacks.Machine) (error, error) {
-		err := f.readJournal(ctx, machine.Name, shell.Join(args...), func(line LogLine) {
+		err := f.readJournal(ctx, machine.Name, shell.Join(journalCommand(options)...), func(line LogLine) {
 			mu.Lock()
 			defer mu.Unlock()
 			if options.Follow {
@@ -91,6 +93,17 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 		return nil
 	}
 	return errors.Join(failures...)
+}
+
+func journalCommand(options LogOptions) []string {
+	args := []string{"journalctl", "--output=json", "--all", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER", fmt.Sprintf("--lines=%d", options.Lines)}
+	if name := options.Service; name != "" {
+		args = append(args, "--unit="+name+".service", "--unit=primetime-"+name+"*") // the first need not exist
+	}
+	if options.Follow {
+		args = append(args, "--follow")
+	}
+	return args
 }
 
 func (f *Fleet) readJournal(ctx context.Context, name, line string, visit func(LogLine)) error {

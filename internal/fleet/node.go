@@ -59,7 +59,7 @@ func (f *Fleet) Start(ctx context.Context, name string) error {
 // holding is the current goal without its removals, for commands that must not finish another's scale-in.
 func (f *Fleet) holding() goal {
 	g := f.current()
-	g.keep = true
+	g.keepWeb = true
 	return g
 }
 
@@ -71,9 +71,9 @@ func (f *Fleet) Drain(ctx context.Context, name string) error {
 	}
 	seen := f.surveyAll(ctx)
 	if !slices.ContainsFunc(f.newPlanner(f.current(), seen).inRotation(), func(node topology.Node) bool {
-		return node.Name != machine.Name && seen[node.Name].Web.Serving
+		return node.Name != machine.Name && node.Group == machine.Group && seen[node.Name].Web.Serving
 	}) {
-		return fault.Refused("%s is the last web node in service; add one with `primetime scale`, or close the site with `primetime emergency on`", machine.Name)
+		return fault.Refused("%s is the last node of its kind in service; add one, or close the site with `primetime emergency on`", machine.Name)
 	}
 	if err := f.update(func(r *record) { r.Drained = with(r.Drained, machine.Name) }); err != nil {
 		return err
@@ -106,15 +106,15 @@ func (f *Fleet) Replace(ctx context.Context, name string, discard bool) error {
 	}
 	g := f.current()
 	g.discard = discard
-	wanted := g.settings.counts(g.web).Nodes(f.Name())
+	wanted := g.counts().Nodes(f.Name())
 	at := slices.IndexFunc(wanted, func(node topology.Node) bool { return node.Name == name || node.Name == f.Name()+"-"+name })
 	if at < 0 {
 		return fault.Usage("the fleet should have no node named %q; `primetime status` lists the nodes", name)
 	}
-	if wanted[at].Role != topology.Web || g.web > 1 {
+	if wanted[at].Role != topology.Web || g.counts()[wanted[at].Group] > 1 {
 		return f.replace(ctx, g, wanted[at].Name)
 	}
-	g.web++ // the only web node needs a stand-in
+	g.spares = map[topology.Group]bool{wanted[at].Group: true} // the only one of its kind needs a stand-in
 	if err := f.replace(ctx, g, wanted[at].Name); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (f *Fleet) Jobs(ctx context.Context, name, heir string) (queue string, due 
 		return "", 0, fault.Usage("this needs app.pending_jobs, and app.move_jobs to move them; add them and run `primetime up`")
 	}
 	queue = f.Name() + "-" + strings.TrimPrefix(name, f.Name()+"-")
-	if !regexp.MustCompile(`^` + f.Name() + `-web-\d+$`).MatchString(queue) {
+	if !regexp.MustCompile(`^` + f.Name() + `-[a-z0-9]+-\d+$`).MatchString(queue) {
 		return "", 0, fault.Usage("%q is not a web node's name", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.timeouts().Step.D())
@@ -167,7 +167,7 @@ func (f *Fleet) liveNode(ctx context.Context, name string) (string, error) {
 	}
 	seen := f.survey(ctx, glance, machines)
 	for _, machine := range machines {
-		if seen[machine.Name].Web.Generation != "" {
+		if web := seen[machine.Name].Web; web.Generation != "" && (name != "" || web.Version == f.Release()) {
 			return machine.Name, nil
 		}
 	}

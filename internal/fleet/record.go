@@ -7,6 +7,7 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
+	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -31,13 +32,16 @@ type record struct {
 	// Formed means that the cluster has existed, so an empty one is never started in its place.
 	Formed bool `json:"formed"`
 	// Opened means that the app may have written data.
-	Opened   bool      `json:"opened"`
-	Migrated []string  `json:"migrated"`
+	Opened   bool     `json:"opened"`
+	Migrated []string `json:"migrated"`
+	History  history  `json:"history"`
+	// Project is the fingerprint of the bundle that the project last shipped. After a rollback it is not the live one.
+	Project  string    `json:"project"`
 	Restore  *restore  `json:"restore"`
 	Teardown *teardown `json:"teardown"`
 }
 
-// settings is what `up` last put on the nodes. Other commands work from it, so that edits in the project never
+// settings is what `up` or `deploy` last put on the nodes. Other commands work from it, so that edits in the project never
 // reach the fleet by way of a `scale`.
 type settings struct {
 	Config        config.Config     `json:"config"`
@@ -54,8 +58,8 @@ type settings struct {
 
 // Release is a build of the app.
 type Release struct {
-	ID      string `json:"id"`
-	Version string `json:"version"`
+	ID string `json:"id"`
+	release.Name
 }
 
 // restore is the backup that the fleet started from.
@@ -68,12 +72,16 @@ type restore struct {
 
 // teardown means that the data is saved or given up, and only destruction remains.
 type teardown struct {
-	Backup string `json:"backup"`
+	Saved
 	Digest string `json:"digest"`
 }
 
-func (s settings) counts(web int) topology.Counts {
-	return topology.Counts{topology.Balancer: s.Config.Balancer.Nodes, topology.Web: web, topology.DB: s.Config.Database.Nodes}
+// Saved says what `down` kept. Backup is empty if it kept nothing.
+type Saved struct {
+	Backup string `json:"backup,omitempty"`
+	Tables int    `json:"tables"`
+	Rows   int    `json:"rows"`
+	Files  int    `json:"files"`
 }
 
 func (s settings) secretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }

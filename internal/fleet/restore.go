@@ -39,7 +39,7 @@ func openRestore(state record, path string) (*backup.Archive, error) {
 		}
 		err = fault.Usage("%w", err)
 	} else if state.Restore == nil || state.Restore.ID != archive.ID {
-		err = fault.Refused("the fleet already has data, which a restore would overwrite; run `primetime down` first")
+		err = fault.Refused("the fleet has been open to the app, so a restore could overwrite data; run `primetime down`, and then `primetime up --restore %s`", path)
 	}
 	archive.Close()
 	return nil, err

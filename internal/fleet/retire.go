@@ -81,14 +81,17 @@ func (f *Fleet) planDeletion(p *plan.Plan, expected []string, after []*plan.Step
 
 // heirOf spreads leaving nodes over the candidates, the same way each time.
 func heirOf(node topology.Node, candidates []topology.Node) string {
+	if slices.Contains(candidates, node) {
+		return node.Name
+	}
 	return candidates[(node.Index-1)%len(candidates)].Name
 }
 
 func (p *planner) planEmptyWeb(machine stacks.Machine) (*plan.Step, error) {
 	name, seen := machine.Name, p.seen[machine.Name]
-	heirs := slices.DeleteFunc(p.inRotation(), func(node topology.Node) bool { return p.stale(node.Name) })
+	heirs := slices.DeleteFunc(p.mainInRotation(), func(node topology.Node) bool { return p.stale(node.Name) })
 	if len(heirs) == 0 {
-		heirs = p.inRotation()
+		heirs = p.mainInRotation()
 	}
 	switch {
 	case seen.err != nil && !p.discard && p.record.Opened:
@@ -98,7 +101,7 @@ func (p *planner) planEmptyWeb(machine stacks.Machine) (*plan.Step, error) {
 	}
 	heir := heirOf(machine.Node, heirs)
 	last := p.gate(plan.Step{
-		Node: name, Text: "finish its requests", Needs: []*plan.Step{p.activated[heir], p.admitted[heir]},
+		Node: name, Text: "finish its requests", Needs: []*plan.Step{p.activated[heir], p.admitted[heir], p.committed},
 		After: append(stepsOf(p.admitted, p.inRotation()), stepsOf(p.configured, p.role(topology.Balancer))...),
 		Run:   func(ctx context.Context, say plan.Say) error { return p.withdraw(ctx, p.seen, name, say) },
 	})

@@ -1,23 +1,27 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/remote"
+	"github.com/primetime-cli/primetime/internal/shell"
+	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
 )
 
 // stale reports whether a web node has other packages or another size than the goal's. It keeps the release that
 // it has until it is replaced.
 func (p *planner) stale(name string) bool {
 	machine, _ := p.Inventory().Find(name)
-	return p.seen.answers(name) && (p.seen[name].System != p.settings.System || machine.Type != p.settings.Config.Web.Size)
+	return p.seen.answers(name) && (p.seen[name].System != p.settings.System || machine.Type != p.settings.Config.Pools()[machine.Group].Size)
 }
 
 func (p *planner) app(name string) nodeapi.App {
@@ -29,80 +33,140 @@ func (p *planner) behind(name string) bool {
 	return !p.seen.answers(name) || p.seen[name].Web.Generation != p.app(name).Generation()
 }
 
-func (p *planner) planRollout() {
-	var targets []topology.Node
-	for _, node := range p.role(topology.Web) {
-		if !p.stale(node.Name) {
-			targets = append(targets, node)
-		}
-	}
-	staged := p.planStaging(targets)
-	migrated := p.planMigration(targets, staged)
+// shipsRelease reports whether the plan brings a release from the project, which is what hooks are for.
+func (p *planner) shipsRelease() bool {
+	return p.unproven() && p.proposal.recipe != nil && (len(p.record.History) == 0 || p.settings.Release.Version != p.record.Settings.Release.Version)
+}
 
-	// One node proves a change before the record, and with it any later clone, takes it on.
-	var canary *plan.Step
+func (p *planner) planRollout() {
+	targets := slices.DeleteFunc(p.role(topology.Web), func(node topology.Node) bool { return p.stale(node.Name) })
+	if len(targets) == 0 {
+		return
+	}
+	deploy, staged, first := p.settings.Config.Deploy, p.planStaging(targets), targets[0].Name
+	ready := []*plan.Step{p.databaseReady, p.configured[first], staged[first]}
+	if p.shipsRelease() && len(p.record.History) > 0 { // nothing is migrated for a release that some node cannot take
+		ready = append(ready, stepsOf(staged, targets)...)
+	}
+	hooked := p.planHook(first, "deploy.before", deploy.Before, ready)
+	migrated := p.planMigration(first, append(ready, hooked))
+	needs := func(node topology.Node) []*plan.Step {
+		return []*plan.Step{p.configured[node.Name], staged[node.Name], p.databaseReady, hooked, migrated}
+	}
+
+	var switching []topology.Node
 	for _, node := range targets {
-		seen := p.seen[node.Name]
-		if !p.behind(node.Name) && seen.Web.Serving && len(seen.Down()) == 0 && p.appRunning(node.Name) {
-			continue
-		}
-		step := plan.Step{
-			Node: node.Name, Text: "start release " + p.settings.Release.Version, Timeout: p.activationTimeout(),
-			Needs: []*plan.Step{p.configured[node.Name], staged[node.Name], p.databaseReady, migrated, canary},
-			Run:   func(ctx context.Context, _ plan.Say) error { return p.activate(ctx, node.Name) },
-		}
-		if p.behind(node.Name) && seen.Web.Generation != "" {
-			step.Text = "switch to release " + p.settings.Release.Version
-			step.After = stepsOf(staged, targets) // its pages may ask any node for the new assets
-		}
-		p.activated[node.Name] = p.step(step)
-		if canary == nil && p.behind(node.Name) && p.uncommitted() {
-			canary = p.activated[node.Name]
+		switch seen := p.seen[node.Name]; {
+		case p.behind(node.Name) && seen.Web.Generation != "":
+			switching = append(switching, node)
+		case p.behind(node.Name) || !p.onlyBehind && !p.appRunning(seen):
+			p.planActivation(node, "start release %s", nodeapi.Activation{}, needs(node), nil)
 		}
 	}
+	proved := p.planSwitches(switching, needs, stepsOf(staged, targets))
 	for _, node := range targets {
 		if p.activated[node.Name] == nil && len(outdated(p.seen[node.Name].Facts, p.describe(p.settings, node.Name).Cron())) > 0 {
 			p.step(plan.Step{
-				Node: node.Name, Text: "configure cron", Needs: []*plan.Step{p.configured[node.Name], canary},
+				Node: node.Name, Text: "configure cron", Needs: []*plan.Step{p.configured[node.Name]},
 				Run: func(ctx context.Context, _ plan.Say) error { return p.configureCron(ctx, node.Name) },
 			})
 		}
 	}
 	p.planRestoredJobs(targets)
+	p.rolledOut = append(stepsOf(p.activated, targets), proved)
 }
 
-// appRunning is stricter than health: it notices units that an interrupted drain has told to stop.
-func (p *planner) appRunning(name string) bool {
-	units := p.seen[name].Units
-	return p.settings.Config.App.Worker == "" || units[nodeapi.WorkerUnit] == nodeapi.Running
+// appRunning is stricter than health: it notices a worker that an interrupted drain has told to stop.
+func (p *planner) appRunning(seen sighting) bool {
+	return seen.Web.Serving && len(seen.Down()) == 0 && (p.settings.Config.App.Worker == "" || seen.Units[nodeapi.WorkerUnit] == nodeapi.Running)
 }
 
-// uncommitted reports whether the goal's settings have yet to prove themselves on a fleet that is serving.
-func (p *planner) uncommitted() bool {
-	return p.recipe != nil && p.record.Opened && nodeapi.Fingerprint(p.settings) != nodeapi.Fingerprint(p.record.Settings)
-}
-
-func (p *planner) commit(r *record) {
-	if p.recipe != nil {
-		r.Settings = p.settings
+// planSwitches moves live nodes to the new generation: a canary of each kind, then batches. It returns the step
+// after which all are known to be no worse.
+func (p *planner) planSwitches(nodes []topology.Node, needs func(topology.Node) []*plan.Step, staged []*plan.Step) (last *plan.Step) {
+	deploy := p.settings.Config.Deploy
+	wary := p.unproven() && p.proposal.recipe != nil
+	var careful nodeapi.Activation
+	if wary {
+		careful.Smoke = deploy.Smoke
 	}
-}
-
-func (p *planner) activationTimeout() time.Duration {
-	t := p.settings.Config.Timeouts
-	return t.Step.D() + t.Boot.D() + t.Queue.D() + t.Request.D()
-}
-
-func (p *planner) activate(ctx context.Context, name string) error {
-	if err := remote.Do(ctx, p.Host(name), nodeapi.Activate, p.app(name).Generation()); err != nil {
-		return err
-	}
-	if p.behind(name) {
-		if err := p.update(p.commit); err != nil {
-			return err
+	var switched []topology.Node
+	size := len(nodes)
+	if wary && !p.proposal.allAtOnce {
+		size = cmp.Or(deploy.Batch, (len(nodes)+3)/4)
+		watched := careful
+		watched.Watch = deploy.Canary.D()
+		for _, node := range nodes {
+			inRotation := p.seen[node.Name].Web.Serving && !slices.Contains(p.record.Drained, node.Name)
+			if inRotation && !slices.ContainsFunc(switched, func(canary topology.Node) bool { return canary.Group == node.Group }) {
+				switched = append(switched, node)
+				p.canaries = append(p.canaries, p.planActivation(node, "try release %s as the canary", watched, needs(node), staged))
+			}
 		}
 	}
-	return p.configureCron(ctx, name)
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node topology.Node) bool { return slices.Contains(switched, node) })
+	for batch := range slices.Chunk(nodes, max(size, 1)) {
+		for _, node := range batch {
+			// After every node is staged: this one's pages may ask any of them for the new assets.
+			p.planActivation(node, "switch to release %s", careful, slices.Concat(needs(node), p.canaries, []*plan.Step{last}), staged)
+		}
+		if switched = slices.Concat(switched, batch); wary {
+			soFar := switched
+			last = p.step(plan.Step{
+				Node: "release", Text: fmt.Sprintf("look for errors on %d of %d nodes", len(soFar), len(p.canaries)+len(nodes)), Needs: stepsOf(p.activated, batch),
+				Run: func(ctx context.Context, _ plan.Say) error { return p.checkErrors(ctx, soFar) },
+			})
+		}
+	}
+	return last
+}
+
+func (p *planner) planActivation(node topology.Node, text string, activation nodeapi.Activation, needs, after []*plan.Step) *plan.Step {
+	t := p.settings.Config.Timeouts
+	p.activated[node.Name] = p.step(plan.Step{
+		Node: node.Name, Text: fmt.Sprintf(text, p.settings.Release.Version), Needs: needs, After: after, Timeout: t.Step.D() + t.Boot.D() + activation.Watch,
+		Run: func(ctx context.Context, say plan.Say) error {
+			say("waiting for its health check")
+			activation.Generation = p.app(node.Name).Generation()
+			if err := remote.Do(ctx, p.Host(node.Name), nodeapi.Activate, activation); err != nil {
+				return err
+			}
+			return p.configureCron(ctx, node.Name)
+		},
+	})
+	return p.activated[node.Name]
+}
+
+// checkErrors adds up the nodes that have switched, which shows a jump too small for the canary alone.
+func (p *planner) checkErrors(ctx context.Context, nodes []topology.Node) error {
+	facts, err := wait.Map(nodes, func(node topology.Node) (nodeapi.WebFacts, error) {
+		seen, err := p.observe(ctx, node.Name)
+		return seen.Web, about(node.Name, err)
+	})
+	if err != nil {
+		return err
+	}
+	var sum nodeapi.ErrorCounts
+	worst := 0
+	for i, web := range facts {
+		if !web.Serving {
+			return p.withAppLog(ctx, nodes[i].Name, fmt.Errorf("%s fails its health check", nodes[i].Name))
+		}
+		sum = nodeapi.ErrorCounts{Before: sum.Before.Plus(web.Errors.Before), Since: sum.Since.Plus(web.Errors.Since)}
+		if web.Errors.Since.Errors > facts[worst].Errors.Since.Errors {
+			worst = i
+		}
+	}
+	if err := sum.Jump(); err != nil {
+		return p.withAppLog(ctx, nodes[worst].Name, fmt.Errorf("%w, most of all on %s", err, nodes[worst].Name))
+	}
+	return nil
+}
+
+func (p *planner) withAppLog(ctx context.Context, name string, cause error) error {
+	var lines string
+	_ = p.readJournal(ctx, name, shell.Join(journalCommand(LogOptions{Lines: 25, Service: "app"})...), func(line LogLine) { lines += "\n" + line.Message })
+	return fmt.Errorf("%w%s", cause, lines)
 }
 
 func (p *planner) configureCron(ctx context.Context, name string) error {
@@ -113,84 +177,82 @@ func (p *planner) configureCron(ctx context.Context, name string) error {
 	return remote.Do(ctx, p.Host(name), nodeapi.Configure, []nodeapi.Service{cron})
 }
 
-func (p *planner) planStaging(targets []topology.Node) map[string]*plan.Step {
-	staged, id := map[string]*plan.Step{}, p.settings.Release.ID
-	var opened *plan.Step
-	var shipment *release.Shipment
-	for _, node := range targets {
-		if !p.behind(node.Name) {
-			continue
-		}
-		has, base := p.seen[node.Name].Web.Releases, p.seen[node.Name].Web.Release
-		if !p.seen.answers(node.Name) {
-			has = []string{p.settings.Baked}
-		}
-		if base == "" && len(has) > 0 {
-			base = has[0]
-		}
-		step := plan.Step{Node: node.Name, Text: "stage release " + p.settings.Release.Version, Needs: []*plan.Step{p.built, p.configured[node.Name]}}
-		lacks := !slices.Contains(has, id)
-		if lacks {
-			if shipment == nil {
-				shipment, opened = p.planShipment()
+func (p *planner) planTask(node, key, command string, needs []*plan.Step, done func(*record)) *plan.Step {
+	return p.step(plan.Step{
+		Node: node, Text: "run " + key, Timeout: p.settings.Config.Timeouts.Build.D(), Needs: slices.Clone(needs),
+		Run: func(ctx context.Context, _ plan.Say) error {
+			if err := remote.Do(ctx, p.Host(node), nodeapi.RunTask, nodeapi.Task{Generation: p.app(node).Generation(), Key: key, Command: command}); err != nil {
+				return err
 			}
-			step.Text, step.Timeout, step.Needs = "receive release "+p.settings.Release.Version, p.settings.Config.Timeouts.Build.D(), append(step.Needs, opened)
-		}
-		step.Run = func(ctx context.Context, _ plan.Say) error {
-			if lacks {
-				if _, err := shipment.To(ctx, p.Host(node.Name), base); err != nil {
-					return err
-				}
-			}
-			return remote.Do(ctx, p.Host(node.Name), nodeapi.Stage, p.app(node.Name))
-		}
-		staged[node.Name] = p.step(step)
-	}
-	return staged
+			return p.update(done)
+		},
+	})
 }
 
-// planShipment finds the release on a node that has it, or else in the project.
-func (p *planner) planShipment() (*release.Shipment, *plan.Step) {
-	shipment := &release.Shipment{ID: p.settings.Release.ID}
-	p.cleanUp = append(p.cleanUp, shipment.Close)
-	for _, machine := range p.Inventory().Role(topology.Web) {
-		if slices.Contains(p.seen[machine.Name].Web.Releases, shipment.ID) {
-			shipment.Source = release.OnHost{Host: p.Host(machine.Name), ID: shipment.ID}
-			return shipment, nil
-		}
+func (p *planner) planHook(node, key, command string, needs []*plan.Step) *plan.Step {
+	if command == "" || !p.shipsRelease() {
+		return nil
 	}
-	closeSource := func() {}
-	p.cleanUp = append(p.cleanUp, func() { closeSource() })
-	return shipment, p.step(plan.Step{
-		Node: "release", Text: "prepare " + p.settings.Release.Version, Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),
-		Run: func(ctx context.Context, say plan.Say) error {
-			if p.recipe == nil || p.recipe.Release != shipment.ID {
-				return fmt.Errorf("no node that answers has release %s; start one that has it", p.settings.Release.Version)
-			}
-			source, done, err := p.recipe.OpenRelease(ctx, say)
-			if err == nil {
-				shipment.Source, closeSource = source, done
-			}
+	return p.planTask(node, key, command, needs, func(*record) {})
+}
+
+func (p *planner) planMigration(node string, needs []*plan.Step) *plan.Step {
+	command := p.settings.Config.App.Migrate
+	key := nodeapi.Fingerprint(p.settings.Release.ID, command)
+	if command == "" || slices.Contains(p.record.Migrated, key) {
+		return nil
+	}
+	return p.planTask(node, "app.migrate", command, needs, func(r *record) { r.Migrated = with(r.Migrated, key) })
+}
+
+// planCommit has the record take the proposal, after the hooks that follow the rollout.
+func (p *planner) planCommit() {
+	if !p.unproven() {
+		return
+	}
+	needs := slices.Concat(p.rolledOut, slices.Collect(maps.Values(p.configured)), []*plan.Step{p.built, p.provisioned})
+	if at := slices.IndexFunc(p.staying, func(node topology.Node) bool { return node.Group == mainWeb && !p.stale(node.Name) }); at >= 0 {
+		needs = append(needs, p.planHook(p.staying[at].Name, "deploy.after", p.settings.Config.Deploy.After, needs))
+	}
+	if hook := p.proposal.localHook; hook != nil && p.shipsRelease() {
+		hook.Needs = slices.Clone(needs)
+		needs = append(needs, p.step(*hook))
+	}
+	p.committed = p.step(plan.Step{
+		Node: "release", Text: "record " + p.settings.Release.Version + " and its settings as live", Needs: needs,
+		Run: func(context.Context, plan.Say) error {
+			err := p.update(func(r *record) {
+				if len(r.History) == 0 || r.Settings.Release.Version != p.settings.Release.Version {
+					live := shipped{Name: p.settings.Release.Name, Bundle: p.settings.bundle(), Time: time.Now().UTC(), Who: store.NewHolder("").Who}
+					r.History = r.History.with(live, p.proposal.recipe == nil, p.settings.Config.Deploy.Keep)
+				}
+				r.Settings, r.Project = p.settings, p.proposal.project
+			})
+			p.taken.Store(err == nil)
 			return err
 		},
 	})
 }
 
-func (p *planner) planMigration(targets []topology.Node, staged map[string]*plan.Step) *plan.Step {
-	command := p.settings.Config.App.Migrate
-	key := nodeapi.Fingerprint(p.settings.Release.ID, command)
-	if command == "" || len(targets) == 0 || slices.Contains(p.record.Migrated, key) {
-		return nil
+// planSettling stops old processes only once the rollout is past going back.
+func (p *planner) planSettling() {
+	t := p.settings.Config.Timeouts
+	for _, node := range p.role(topology.Web) {
+		web := p.seen[node.Name].Web
+		// A failed rollout leaves files, and the marks of its hooks, on nodes that never switched.
+		if web.Generation == "" || p.stale(node.Name) || web.Settled && !p.behind(node.Name) && !p.onlyBehind {
+			continue
+		}
+		p.step(plan.Step{
+			Node: node.Name, Text: "let the other release finish its requests", Needs: []*plan.Step{p.activated[node.Name], p.committed},
+			Timeout: t.Step.D() + t.Queue.D() + t.Request.D(),
+			Run: func(ctx context.Context, _ plan.Say) error {
+				var keep []string
+				for _, s := range p.state().History {
+					keep = append(keep, s.Bundle.Files)
+				}
+				return remote.Do(ctx, p.Host(node.Name), nodeapi.Settle, keep)
+			},
+		})
 	}
-	name := targets[0].Name
-	return p.step(plan.Step{
-		Node: name, Text: "run app.migrate", Timeout: p.settings.Config.Timeouts.Build.D(),
-		Needs: []*plan.Step{p.configured[name], staged[name], p.databaseReady},
-		Run: func(ctx context.Context, _ plan.Say) error {
-			if err := remote.Do(ctx, p.Host(name), nodeapi.Migrate, p.app(name).Generation()); err != nil {
-				return err
-			}
-			return p.update(func(r *record) { r.Migrated = with(r.Migrated, key) })
-		},
-	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -24,20 +25,24 @@ func (p *planner) inRotation() []topology.Node {
 	})
 }
 
-func (p *planner) addresses(nodes ...topology.Node) map[string]string {
-	addresses := map[string]string{}
+// mainInRotation leaves out the services' own nodes, which may go with their service.
+func (p *planner) mainInRotation() []topology.Node {
+	return slices.DeleteFunc(p.inRotation(), func(node topology.Node) bool { return node.Group != mainWeb })
+}
+
+func (p *planner) servers(nodes ...topology.Node) map[string]nodeapi.Server {
+	servers := map[string]nodeapi.Server{}
 	for _, node := range nodes {
-		machine, _ := p.Inventory().Find(node.Name)
-		addresses[node.Name] = machine.Address
+		servers[node.Name] = p.describe(p.settings, node.Name).Server()
 	}
-	return addresses
+	return servers
 }
 
 // primeBalancer runs before HAProxy starts, so that its first visitor finds the web nodes and the switches set.
 func (p *planner) primeBalancer(ctx context.Context, name string) error {
 	serving := slices.DeleteFunc(p.inRotation(), func(node topology.Node) bool { return !p.seen[node.Name].Web.Serving })
 	return errors.Join(
-		remote.Do(ctx, p.Host(name), nodeapi.Route, nodeapi.Routing{Admit: p.addresses(serving...)}),
+		remote.Do(ctx, p.Host(name), nodeapi.Route, nodeapi.Routing{Admit: p.servers(serving...)}),
 		remote.Do(ctx, p.Host(name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown}),
 		p.followEmergency(ctx, name))
 }
@@ -46,20 +51,33 @@ func (p *planner) planRouting() {
 	balancers := p.role(topology.Balancer)
 	for _, node := range p.inRotation() {
 		// A balancer sees a switch of release as no change at all.
-		if !slices.ContainsFunc(balancers, func(b topology.Node) bool { return !p.seen[b.Name].Balancer.Servers[node.Name].Up }) && p.seen[node.Name].Web.Serving {
+		routed := !slices.ContainsFunc(balancers, func(balancer topology.Node) bool {
+			now := p.seen[balancer.Name].Balancer.Servers[node.Name]
+			return !now.Up || !reflect.DeepEqual(now.Server, p.servers(node)[node.Name])
+		})
+		if serving := p.seen[node.Name].Web.Serving; serving && routed || !serving && p.onlyBehind {
 			continue
 		}
 		p.admitted[node.Name] = p.step(plan.Step{
 			Node: node.Name, Text: "take traffic", Needs: append(stepsOf(p.configured, balancers), p.configured[node.Name], p.activated[node.Name]),
 			Run: func(ctx context.Context, _ plan.Say) error { return p.admit(ctx, balancers, node) },
 		})
+		if admit := p.admitted[node.Name]; node.Service == "" || p.seen[node.Name].Web.Generation != "" {
+			admit.Needs = append(admit.Needs, p.canaries...)
+		} else { // a new service must have its paths before the main app gives them up
+			for _, canary := range p.canaries {
+				canary.Needs = append(canary.Needs, admit)
+			}
+		}
 	}
 	emergency, _ := p.emergencyWanted()
 	for _, balancer := range balancers {
 		facts := p.seen[balancer.Name].Balancer
 		unwanted := slices.DeleteFunc(slices.Sorted(maps.Keys(facts.Servers)), func(name string) bool {
 			_, exists := p.seen[name]
-			return !facts.Servers[name].Admitted || exists && !slices.Contains(p.record.Drained, name)
+			// A node that misses a release must not come back into rotation by itself.
+			missing := p.seen.silent(name) && p.unproven()
+			return !facts.Servers[name].Admitted || exists && !missing && !slices.Contains(p.record.Drained, name)
 		})
 		if len(unwanted) > 0 {
 			p.step(plan.Step{Node: balancer.Name, Text: "withdraw " + strings.Join(unwanted, ", "), Run: func(ctx context.Context, _ plan.Say) error {
@@ -91,7 +109,7 @@ func onOff(on bool) string { return map[bool]string{true: "on", false: "off"}[on
 
 func (p *planner) admit(ctx context.Context, balancers []topology.Node, node topology.Node) error {
 	return wait.Each(balancers, func(balancer topology.Node) error {
-		if err := remote.Do(ctx, p.Host(balancer.Name), nodeapi.Route, nodeapi.Routing{Admit: p.addresses(node)}); err != nil {
+		if err := remote.Do(ctx, p.Host(balancer.Name), nodeapi.Route, nodeapi.Routing{Admit: p.servers(node)}); err != nil {
 			return about(balancer.Name, err)
 		}
 		return wait.Until(ctx, pollEvery, func() error {

@@ -23,16 +23,16 @@ type Status struct {
 
 // NodeStatus is one node at a glance.
 type NodeStatus struct {
-	Name       string        `json:"name"`
-	Role       topology.Role `json:"role"`
-	Address    string        `json:"address"`
-	Healthy    bool          `json:"healthy"`
-	Problem    string        `json:"problem,omitempty"`
-	Release    string        `json:"release,omitempty"`
-	CronLeader bool          `json:"cron_leader"`
-	Writer     bool          `json:"writer"`
-	Drained    bool          `json:"drained"`
-	Requests   int           `json:"requests"`
+	Name       string `json:"name"`
+	Role       string `json:"role"` // a service's own node has its service's name
+	Address    string `json:"address"`
+	Healthy    bool   `json:"healthy"`
+	Problem    string `json:"problem,omitempty"`
+	Release    string `json:"release,omitempty"`
+	CronLeader bool   `json:"cron_leader"`
+	Writer     bool   `json:"writer"`
+	Drained    bool   `json:"drained"`
+	Requests   int    `json:"requests"`
 }
 
 // Status looks at every node once, in parallel. It needs no lock.
@@ -56,7 +56,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	for _, machine := range inventory.Machines {
 		facts := seen[machine.Name]
 		node := NodeStatus{
-			Name: machine.Name, Role: machine.Role, Address: machine.Address, Problem: problemOf(machine, facts), Release: facts.Web.Version,
+			Name: machine.Name, Role: machine.Label(), Address: machine.Address, Problem: problemOf(machine, facts), Release: facts.Web.Version,
 			CronLeader: machine.Name == database.Leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
 		}
 		node.Healthy = node.Problem == ""
@@ -71,25 +71,32 @@ func (f *Fleet) Status(ctx context.Context) Status {
 			status.Warnings = append(status.Warnings, fmt.Sprintf(format, args...))
 		}
 	}
-	web := len(inventory.Role(topology.Web))
+	web := inventory.Count(mainWeb)
 	warn(state.Teardown != nil || switched(nodeapi.Teardown), "`primetime down` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
-	warn(web != state.Web && state.Teardown == nil, "there are %d web nodes and should be %d; unless a command is running, `primetime scale %[2]d` finishes the change", web, state.Web)
+	if len(state.History) == 0 {
+		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
+		return status
+	}
+	unfinished := web != state.Web || slices.ContainsFunc(status.Nodes, func(node NodeStatus) bool { return node.Problem == notSetUp })
+	warn(unfinished && state.Teardown == nil, "a change to %d web nodes is not finished; unless it is running, `primetime scale %[1]d` finishes it", state.Web)
+	warn(slices.ContainsFunc(status.Nodes, func(node NodeStatus) bool { return node.Release != "" && node.Release != status.Release }),
+		"not every node runs %s; unless a command is running, `primetime rollback %[1]s` puts them on it", status.Release)
 	warn(!database.Writer, "the database has no writer; if it does not return by itself, run `primetime up`")
 	warn(seen.silent(database.Leader), "the cron leader is down, so no cron job runs; move it with `primetime leader NODE`")
 	return status
 }
+
+const notSetUp = "not set up yet"
 
 func problemOf(machine stacks.Machine, seen sighting) string {
 	switch down := seen.Down(); {
 	case seen.err != nil:
 		first, _, _ := strings.Cut(seen.err.Error(), "\n")
 		return first
-	case len(seen.Units) == 0:
-		return "not configured yet"
+	case len(seen.Units) == 0 || machine.Role == topology.Web && seen.Web.Generation == "":
+		return notSetUp
 	case len(down) > 0:
 		return "not running: " + strings.Join(down, ", ")
-	case machine.Role == topology.Web && seen.Web.Generation == "":
-		return "no release is live"
 	case machine.Role == topology.Web && !seen.Web.Serving:
 		return "the app fails its health check"
 	case machine.Role == topology.Balancer && seen.Balancer.Servers == nil:

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
-	"github.com/primetime-cli/primetime/internal/image"
 	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -61,21 +63,21 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 		return false, err
 	}
 	err = f.update(func(r *record) {
-		if r.Web = g.web; !r.Opened {
-			p.commit(r)
+		if r.Web = g.web; !r.Opened { // there is nothing yet to go back to
+			r.Settings = g.settings
 		}
-		if g.archive != nil && !r.Opened {
+		if g.archive != nil {
 			r.Restore = &restore{Path: g.archive.Path, ID: g.archive.ID, Queues: g.archive.WebNodes}
 		}
 	})
 	if err != nil {
 		return false, err
 	}
-	if err := p.execute(ctx); err != nil {
+	if err := p.executeProposal(ctx); err != nil {
 		return false, err
 	}
 	return len(revival.Steps)+len(p.plan.Steps) > 0, f.update(func(r *record) {
-		if p.commit(r); r.Restore != nil {
+		if r.Restore != nil {
 			r.Restore.Queues = nil
 		}
 	})
@@ -98,17 +100,16 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 		return g, fault.Refused("database.nodes went from %d to %d, and a cluster that exists keeps its size; "+
 			"set it back, or run `primetime down` and then `primetime up --restore`", was, now)
 	}
-	g = goal{settings: old, web: state.Web, discard: options.Discard}
-	if g.recipe, err = image.NewRecipe(ctx, project, f.platform); err != nil {
+	if g, err = f.propose(ctx, project, DeployOptions{}, true); err != nil {
 		return g, err
 	}
-	s := &g.settings
-	s.Config, s.Secrets, s.EmergencyPage, s.MailCA = project.Config, project.Secrets, project.EmergencyPage, project.MailCA
-	s.System, s.Image, s.Baked = g.recipe.System, g.recipe.Image, g.recipe.Release
-	s.Release = Release{ID: g.recipe.Release, Version: g.recipe.Release}
-	f.access.Reporter.Hide(s.secretValues()...)
+	g.discard = options.Discard
 	if project.Web.Nodes != old.Config.Web.Nodes {
 		g.web = project.Web.Nodes
+	}
+	earlier, _ := fs.Glob(os.DirFS(project.Path(".")), release.BackupFolder+"/"+f.Name()+"-[0-9]*.primetime.zip")
+	if f.store == nil && options.Restore == "" && len(earlier) > 0 {
+		f.warn("this fleet starts empty; to start from the last one's data, stop and run `primetime up --restore %s`", project.Path(slices.Max(earlier)))
 	}
 	g.archive, err = openRestore(state, options.Restore)
 	return g, err
@@ -147,49 +148,16 @@ func (f *Fleet) planRevival(ctx context.Context, machines []stacks.Machine) (*pl
 
 func (f *Fleet) planUp(ctx context.Context, g goal) (*planner, error) {
 	seen := f.surveyAll(ctx)
-	p := f.newPlanner(g, seen)
-	if err := p.requireAll(); err != nil {
-		return nil, err
-	}
-	var stale []topology.Node
-	for _, node := range p.role(topology.Web) {
-		if p.stale(node.Name) {
-			stale = append(stale, node)
-		}
-	}
-	if len(stale) == 0 {
-		return p, p.build(ctx)
-	}
-	// A spare node carries the new image first, so that capacity never drops and the old nodes have an heir.
-	g.web++
-	p = f.newPlanner(g, seen)
-	if err := p.build(ctx); err != nil {
-		return nil, err
-	}
-	for _, node := range stale {
-		p.plan.Add(plan.Step{
-			Node: node.Name, Text: "drain it and clone it afresh, for the new packages or size", Needs: slices.Clone(p.plan.Steps),
-			Run: func(ctx context.Context, _ plan.Say) error {
-				return f.replace(ctx, goal{settings: g.settings, web: g.web, discard: g.discard}, node.Name)
-			},
-		})
-	}
-	p.plan.Add(plan.Step{
-		Node: topology.NewNode(f.Name(), topology.Web, g.web).Name, Text: "drain and remove this spare", Needs: slices.Clone(p.plan.Steps),
-		Run: func(ctx context.Context, _ plan.Say) error { return f.converge(ctx, f.current(), nil) },
-	})
-	return p, nil
-}
-
-// requireAll is for `up`, which answers for every node.
-func (p *planner) requireAll() error {
 	var silent error
-	for _, node := range p.settings.counts(p.web).Nodes(p.Name()) {
-		if p.seen.silent(node.Name) {
-			silent = errors.Join(silent, fmt.Errorf("%s: look at it: %w; restart it with `primetime node kill %[1]s` and `primetime up`", node.Name, p.seen[node.Name].err))
+	for _, node := range g.counts().Nodes(f.Name()) { // `up` answers for every node
+		if seen.silent(node.Name) {
+			silent = errors.Join(silent, fmt.Errorf("%s: look at it: %w; restart it with `primetime node kill %[1]s` and `primetime up`", node.Name, seen[node.Name].err))
 		}
 	}
-	return silent
+	if silent != nil {
+		return nil, silent
+	}
+	return f.planProposal(ctx, g, seen)
 }
 
 // Scale sets the number of web nodes. New ones get what the others run, whatever has changed in the project.

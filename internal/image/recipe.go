@@ -5,8 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -43,7 +44,7 @@ type Recipe struct {
 }
 
 // NewRecipe reads the project's source and works out every layer's name. It builds nothing.
-func NewRecipe(ctx context.Context, project *config.Project, images stacks.Images) (*Recipe, error) {
+func NewRecipe(project *config.Project, images stacks.Images) (*Recipe, error) {
 	program, err := nodebin.For(images.Architecture())
 	if err != nil {
 		return nil, err
@@ -64,11 +65,11 @@ func NewRecipe(ctx context.Context, project *config.Project, images stacks.Image
 		r.addScript("packages: "+strings.Join(packages, " "), nil, templates.Layer{Packages: shell.Join(packages...)})
 	}
 	if app.Setup != "" {
-		manifest, err := source.Manifest(ctx)
+		files, err := source.Select(setupFiles(app, source.Dir))
 		if err != nil {
 			return nil, err
 		}
-		r.addScript("setup", setupFiles(app, manifest), templates.Layer{
+		r.addScript("setup", files, templates.Layer{
 			Steps: fmt.Sprintf("(cd %s && %s)\nrm -rf %[1]s", setupDir, shell.Join("sh", "-c", app.Setup)),
 		})
 	}
@@ -107,17 +108,14 @@ func (r *Recipe) addScript(label string, files tree.Manifest, data templates.Lay
 
 // setupFiles is what app.setup gets to see: the files that its command names, and app.setup_files. Were it the
 // whole source, every change of code would run it again.
-func setupFiles(app config.App, source tree.Manifest) tree.Manifest {
-	roots := map[string]bool{}
+func setupFiles(app config.App, dir string) []string {
+	names := slices.Clone(app.SetupFiles)
 	for _, word := range strings.FieldsFunc(app.Setup, func(r rune) bool { return strings.ContainsRune(" \t\n\"';&|<>()=", r) }) {
-		if entry, found := source.Find(path.Clean(word)); found && !entry.Mode.IsDir() {
-			roots[entry.Path] = true
+		if info, err := os.Lstat(filepath.Join(dir, word)); err == nil && !info.IsDir() && filepath.IsLocal(word) {
+			names = append(names, path.Clean(word))
 		}
 	}
-	wanted := append(slices.Collect(maps.Keys(roots)), app.SetupFiles...)
-	return source.Filter(func(entry tree.Entry) bool {
-		return slices.ContainsFunc(wanted, func(root string) bool { return tree.Within(entry.Path, root) || tree.Within(root, entry.Path) })
-	})
+	return names
 }
 
 // installRelease gives the build app.env and no secret: what it writes becomes part of the image.
@@ -125,7 +123,10 @@ func (r *Recipe) installRelease(ctx context.Context, builder *remote.Host, say p
 	shipment := &release.Shipment{ID: r.Release, Source: r.source}
 	defer shipment.Close()
 	say("sending the source")
-	if _, err := shipment.To(ctx, builder, ""); err != nil || r.project.App.Build == "" {
+	if err := builder.InstallProgram(ctx); err != nil {
+		return err
+	}
+	if err := shipment.To(ctx, builder, ""); err != nil || r.project.App.Build == "" {
 		return err
 	}
 	say("running app.build")

@@ -24,11 +24,16 @@ var (
 	StopUnits = Op[[]string, []string]{"stop-units"}
 )
 
+// HoldLease takes the node's share of the fleet's lock, and answers with a LeaseAnswer as JSON. It keeps the lease
+// while LeaseBeat keeps arriving, and ends at LeaseRelease, at the end of its input, or after LeaseLife of silence.
+var HoldLease = Stream[Holder]{"hold-lease"}
+
 // Operations on releases, on a web node or a builder.
 var (
-	// PrepareRelease takes what it can from the base, and returns the files that it still lacks.
+	// PrepareRelease reads a tree.Delta as gob, and takes all other files from the base. It returns those that the
+	// base turned out not to have intact.
 	PrepareRelease = Op[ReleaseDraft, tree.Manifest]{"prepare-release"}
-	// FillRelease reads those files as a compressed tar stream, and completes the release.
+	// FillRelease reads the changed and the lacking files as a compressed tar stream, and completes the release.
 	FillRelease     = Op[string, None]{"fill-release"}
 	BuildRelease    = Op[Build, None]{"build-release"}
 	DescribeRelease = Op[string, tree.Manifest]{"describe-release"}
@@ -37,9 +42,12 @@ var (
 
 // Operations on a web node.
 var (
-	Stage    = Op[App, None]{"stage"}
-	Migrate  = Op[string, None]{"migrate"}
-	Activate = Op[string, None]{"activate"}
+	Stage   = Op[App, None]{"stage"}
+	RunTask = Op[Task, None]{"run-task"}
+	// Activate moves traffic to a staged generation. The old one keeps running, so that going back is instant.
+	Activate = Op[Activation, None]{"activate"}
+	// Settle stops the old generation once it is idle, and removes the releases that are not named.
+	Settle = Op[[]string, None]{"settle"}
 	// PendingJobs counts the due and running jobs of the named queue.
 	PendingJobs = Op[string, int]{"pending-jobs"}
 	MoveJobs    = Op[JobMove, None]{"move-jobs"}

@@ -22,6 +22,7 @@ const (
 	QueueConfigFile = "queue.cfg"
 	QueueMaster     = "/run/primetime-queue/master.sock"
 	BalancerMaster  = "/run/haproxy/master.sock"
+	RoutesFile      = StateDir + "/routes.map"
 	ServersFile     = StateDir + "/servers.cfg"
 
 	CronFile     = ConfigDir + "/cron.json"
@@ -31,6 +32,9 @@ const (
 	// EmptyDatabase is a MariaDB data folder as the image has it.
 	EmptyDatabase = "/usr/share/primetime/empty-database"
 )
+
+// ClientHeader carries the key that keeps a sticky service's client on one process.
+const ClientHeader = "Primetime-Client"
 
 // Ports on a node.
 const (

@@ -1,9 +1,12 @@
 package release
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"io"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -40,37 +43,47 @@ type Shipment struct {
 	Source Source
 
 	manifest memo[tree.Manifest]
-	deltas   memo[tree.Delta]
+	deltas   memo[change]
 	packs    memo[*io.SectionReader]
 	files    sync.Map
 }
 
+// change is a delta in the two forms that every node with the same base shares.
+type change struct {
+	files   tree.Manifest
+	encoded []byte
+}
+
 // To installs the release on a host, reusing what it can of base, a release that is there.
-func (s *Shipment) To(ctx context.Context, host *remote.Host, base string) (sent int, err error) {
-	manifest, err := s.manifest.get("", func() (tree.Manifest, error) { return s.Source.Manifest(ctx) })
+func (s *Shipment) To(ctx context.Context, host *remote.Host, base string) error {
+	delta, err := s.deltas.get(base, func() (change, error) { return s.compare(ctx, host, base) })
 	if err != nil {
-		return 0, err
+		return err
 	}
-	delta, err := s.deltas.get(base, func() (tree.Delta, error) {
-		if base == "" {
-			return manifest.Since(nil), nil
-		}
-		old, err := OnHost{host, base}.Manifest(ctx)
-		return manifest.Since(old), err
-	})
+	lacking, err := remote.Send(ctx, host, nodeapi.PrepareRelease, nodeapi.ReleaseDraft{ID: s.ID, Base: base}, bytes.NewReader(delta.encoded))
 	if err != nil {
-		return 0, err
+		return err
 	}
-	missing, err := remote.Call(ctx, host, nodeapi.PrepareRelease, nodeapi.ReleaseDraft{ID: s.ID, Base: base, Delta: delta})
+	pack, err := s.packs.get(base+lacking.Digest(), func() (*io.SectionReader, error) { return s.pack(ctx, slices.Concat(delta.files, lacking)) })
 	if err != nil {
-		return 0, err
-	}
-	pack, err := s.packs.get(missing.Digest(), func() (*io.SectionReader, error) { return s.pack(ctx, missing) })
-	if err != nil {
-		return 0, err
+		return err
 	}
 	_, err = remote.Send(ctx, host, nodeapi.FillRelease, s.ID, io.NewSectionReader(pack, 0, pack.Size()))
-	return len(missing), err
+	return err
+}
+
+func (s *Shipment) compare(ctx context.Context, host *remote.Host, base string) (change, error) {
+	manifest, err := s.manifest.get("", func() (tree.Manifest, error) { return s.Source.Manifest(ctx) })
+	var old tree.Manifest
+	if err == nil && base != "" {
+		old, err = OnHost{host, base}.Manifest(ctx)
+	}
+	if err != nil {
+		return change{}, err
+	}
+	delta, encoded := manifest.Since(old), new(bytes.Buffer)
+	err = gob.NewEncoder(encoded).Encode(delta)
+	return change{delta.Changed.Filter(func(entry tree.Entry) bool { return entry.Mode.IsRegular() }), encoded.Bytes()}, err
 }
 
 func (s *Shipment) pack(ctx context.Context, files tree.Manifest) (*io.SectionReader, error) {

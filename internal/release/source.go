@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/primetime-cli/primetime/internal/config"
@@ -27,6 +28,7 @@ const BackupPattern = "*.primetime.zip*"
 type Folder struct {
 	Dir      string
 	manifest tree.Manifest
+	private  tree.Skip
 }
 
 // ReadFolder lists the app's source, less what is ignored, secret or Primetime's own, and with the kept
@@ -44,8 +46,11 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 		}
 	}
 	rules := newIgnoreRules(dir)
+	isPrivate := func(name string, isDir bool) bool {
+		return private[filepath.Join(dir, name)] || neverShipped(path.Base(name), isDir)
+	}
 	manifest, err := tree.Scan(dir, func(name string, isDir bool) bool {
-		return kept[name] != "" || private[filepath.Join(dir, name)] || neverShipped(path.Base(name), isDir) || rules.ignore(name, isDir)
+		return kept[name] != "" || isPrivate(name, isDir) || rules.ignore(name, isDir)
 	})
 	if err != nil {
 		return nil, fault.Usage("read app.source: %w; make it readable, or list it in .primetimeignore", err)
@@ -67,13 +72,20 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 		manifest = append(manifest, added...)
 		manifest.Sort()
 	}
-	return &Folder{dir, manifest}, nil
+	return &Folder{dir, manifest, isPrivate}, nil
 }
 
 func neverShipped(name string, isDir bool) bool {
 	backup, _ := path.Match(BackupPattern, name)
 	dotenv := !isDir && (name == ".env" || strings.HasPrefix(name, ".env."))
 	return name == ".git" || name == store.Folder || backup || dotenv
+}
+
+// Select lists the named files and folders, even ignored ones, but never a secret.
+func (f *Folder) Select(names []string) (tree.Manifest, error) {
+	return tree.Scan(f.Dir, func(name string, isDir bool) bool {
+		return f.private(name, isDir) || !slices.ContainsFunc(names, func(wanted string) bool { return tree.Within(name, wanted) || tree.Within(wanted, name) })
+	})
 }
 
 // Manifest implements Source.

@@ -32,7 +32,7 @@ func (h *Host) Script(ctx context.Context, line string, stdin io.Reader) error {
 func Call[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Request, Result], request Request) (Result, error) {
 	result, err := Send(ctx, h, op, request, nil)
 	if exit, ok := errors.AsType[ExitError](err); ok && exit.Status == commandNotFound {
-		if err := h.installProgram(ctx); err != nil {
+		if err := h.InstallProgram(ctx); err != nil {
 			return result, err
 		}
 		return Send(ctx, h, op, request, nil)
@@ -61,6 +61,16 @@ func Receive[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Reques
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	return h.operate(ctx, op.Name, request, nil, cancelOnFailure{bulk, cancel})
+}
+
+// Converse runs an operation that reads and writes for as long as it likes.
+func Converse[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Request], request Request, input io.Reader, output io.Writer) error {
+	if err := h.Run(ctx, Command{Line: "test -x " + h.Program.Path()}); errors.Is(err, ExitError{1}) {
+		if err := h.InstallProgram(ctx); err != nil {
+			return err
+		}
+	}
+	return h.operate(ctx, op.Name, request, input, output)
 }
 
 // cancelOnFailure ends a command whose output has nowhere to go, which would otherwise block until its deadline.
@@ -111,7 +121,8 @@ func (h *Host) operate(ctx context.Context, name string, request any, bulk io.Re
 	return err
 }
 
-func (h *Host) installProgram(ctx context.Context) error {
+// InstallProgram puts this CLI's primetime-node on the host. Call does so by itself when it is missing.
+func (h *Host) InstallProgram(ctx context.Context) error {
 	// A cut-off upload fails gzip's check, and so is never renamed.
 	script := fmt.Sprintf(`mkdir -p %s && new=$(mktemp %[2]s.XXXXXX) && { gzip -d >"$new" && chmod 755 "$new" && sync "$new" && mv "$new" %[2]s || { rm -f "$new"; false; }; }`,
 		nodeapi.ProgramsDir, h.Program.Path())

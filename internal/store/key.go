@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"golang.org/x/crypto/chacha20poly1305"
 
@@ -112,9 +113,14 @@ func (e *LostError) Error() string {
 
 func explainAbsence(location Location) error {
 	fleets, _ := os.ReadDir(filepath.Join(location.Home, "fleets"))
+	var others []string
 	for _, fleet := range fleets {
 		key, err := readKey(location.Home, fleet.Name())
-		if err != nil || !key.Live || key.Config != location.Config || key.Environment != location.Environment {
+		if err != nil || !key.Live || key.Config != location.Config {
+			continue
+		}
+		if key.Environment != location.Environment {
+			others = append(others, "-e "+key.Environment)
 			continue
 		}
 		if key.Name != location.Name {
@@ -122,5 +128,8 @@ func explainAbsence(location Location) error {
 		}
 		return fault.Refused("%w", &LostError{key.Header, location.dir()})
 	}
-	return ErrNoFleet
+	if len(others) > 0 {
+		return fmt.Errorf("there is %w named %s in environment %s, but there is with %s", ErrNoFleet, location.Name, location.Environment, strings.Join(others, " and "))
+	}
+	return fmt.Errorf("there is %w named %s here; `primetime up` creates it", ErrNoFleet, location.Name)
 }

@@ -11,33 +11,25 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/userfs"
 )
 
 const lockFile = "lock"
 
-// Holder says who holds a lock, and for what.
-type Holder struct {
-	Who     string    `json:"who"`
-	PID     int       `json:"pid"`
-	Command string    `json:"command"`
-	Since   time.Time `json:"since"`
-}
-
 // NewHolder describes this process.
-func NewHolder(command string) Holder {
+func NewHolder(command string) nodeapi.Holder {
 	host, _ := os.Hostname()
-	return Holder{cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER"), "root") + "@" + host, os.Getpid(), command, time.Now()}
+	return nodeapi.Holder{Who: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER"), "root") + "@" + host, PID: os.Getpid(), Command: command, Since: time.Now()}
 }
 
-// Refusal is the error for a command that finds the lock taken.
-func (h Holder) Refusal() error {
-	return fault.Refused("the fleet is locked by `primetime %s`, started %s ago by %s (process %d); wait for it to end. `status` and `emergency` still work",
-		h.Command, time.Since(h.Since).Round(time.Second), h.Who, h.PID)
+// Locked is the error for a command that finds the lock taken.
+func Locked(by nodeapi.Holder) error {
+	return fault.Refused("the fleet is locked by %s; wait for it to end. `status` and `emergency` still work", by)
 }
 
 // Lock takes the fleet's lock, which the kernel frees if the process dies. Close releases it.
-func Lock(location Location, holder Holder) (io.Closer, error) {
+func Lock(location Location, holder nodeapi.Holder) (io.Closer, error) {
 	if err := errors.Join(userfs.MkdirIgnored(filepath.Dir(location.dir()), "*"), userfs.MkdirAll(location.dir(), 0o700)); err != nil {
 		return nil, err
 	}
@@ -47,9 +39,9 @@ func Lock(location Location, holder Holder) (io.Closer, error) {
 	}
 	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		other := Holder{Who: "someone", Command: "...", Since: time.Now()}
+		other := nodeapi.Holder{Who: "someone", Command: "...", Since: time.Now()}
 		_ = json.NewDecoder(file).Decode(&other) // it may not have written its name yet
-		err = other.Refusal()
+		err = Locked(other)
 	} else if err == nil {
 		err = errors.Join(file.Truncate(0), json.NewEncoder(file).Encode(holder))
 	}

@@ -18,8 +18,19 @@ type Log struct {
 }
 
 // CreateLog starts an empty log.
-func (s *Store) CreateLog(name string) (*Log, error) {
-	file, err := userfs.Open(s.path(name), os.O_WRONLY|os.O_APPEND|os.O_TRUNC)
+func (s *Store) CreateLog(name string) (*Log, error) { return s.openLog(name, os.O_TRUNC) }
+
+// Append adds one line to a log, which any number of commands may do at once.
+func (s *Store) Append(name string, value any) error {
+	log, err := s.openLog(name, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(log.Append(value), log.Close())
+}
+
+func (s *Store) openLog(name string, flag int) (*Log, error) {
+	file, err := userfs.Open(s.path(name), os.O_WRONLY|os.O_APPEND|flag)
 	if err != nil {
 		return nil, err
 	}

@@ -20,38 +20,48 @@ const (
 // Roles lists every role.
 func Roles() []Role { return []Role{Balancer, Web, DB} }
 
+// Group is a set of like nodes. A service's own nodes are web nodes that run it in place of the main app.
+type Group struct {
+	Role    Role   `json:"role"`
+	Service string `json:"service,omitempty"`
+}
+
+// Label is the group's word in hostnames and on the command line.
+func (g Group) Label() string { return cmp.Or(g.Service, string(g.Role)) }
+
 // Node identifies one machine. Its name is its hostname.
 type Node struct {
-	Name  string `json:"name"`
-	Role  Role   `json:"role"`
-	Index int    `json:"index"`
+	Name string `json:"name"`
+	Group
+	Index int `json:"index"`
 }
 
-// NewNode returns the index'th node of a role, counting from 1.
-func NewNode(fleet string, role Role, index int) Node {
-	return Node{Name: fmt.Sprintf("%s-%s-%d", fleet, role, index), Role: role, Index: index}
+// Node returns the group's index'th node, counting from 1.
+func (g Group) Node(fleet string, index int) Node {
+	return Node{Name: fmt.Sprintf("%s-%s-%d", fleet, g.Label(), index), Group: g, Index: index}
 }
 
-// Counts is the number of nodes in each role.
-type Counts map[Role]int
+// Counts is the number of nodes in each group.
+type Counts map[Group]int
 
 // Nodes lists the nodes that the counts call for, in order.
 func (c Counts) Nodes(fleet string) []Node {
 	var nodes []Node
-	for _, role := range Roles() {
-		for i := range c[role] {
-			nodes = append(nodes, NewNode(fleet, role, i+1))
+	for group, count := range c {
+		for i := range count {
+			nodes = append(nodes, group.Node(fleet, i+1))
 		}
 	}
+	slices.SortFunc(nodes, Compare)
 	return nodes
 }
 
 // Includes reports whether the counts call for the node.
-func (c Counts) Includes(node Node) bool { return node.Index <= c[node.Role] }
+func (c Counts) Includes(node Node) bool { return node.Index <= c[node.Group] }
 
-// Compare orders nodes by role, then index.
+// Compare orders nodes by role, then service, then index.
 func Compare(a, b Node) int {
-	return cmp.Or(slices.Index(Roles(), a.Role)-slices.Index(Roles(), b.Role), a.Index-b.Index)
+	return cmp.Or(slices.Index(Roles(), a.Role)-slices.Index(Roles(), b.Role), cmp.Compare(a.Service, b.Service), a.Index-b.Index)
 }
 
 // Size is a machine's share of processor and memory.

@@ -160,7 +160,7 @@ func (a *activity) String() string { return strings.TrimSuffix(a.step.String()+"
 func (p *Progress) print(line string) {
 	var frame strings.Builder
 	if p.drawn > 0 {
-		fmt.Fprintf(&frame, "\x1b[%dA\x1b[J", p.drawn)
+		fmt.Fprintf(&frame, "\r\x1b[%dA\x1b[J", p.drawn)
 	}
 	if p.drawn = 0; line != "" {
 		frame.WriteString(p.redact(line) + "\n")

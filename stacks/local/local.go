@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/google/renameio/v2"
 
@@ -30,6 +31,7 @@ func root() string { return cmp.Or(os.Getenv(RootVariable), "/var/lib/primetime"
 type Provider struct {
 	id       string
 	identify stacks.Identify
+	blocks   sync.Mutex
 }
 
 // Platform is this machine.
@@ -37,7 +39,7 @@ type Platform struct{ Images }
 
 // Fleet returns the provider for the fleet with an id.
 func (Platform) Fleet(id string, identify stacks.Identify) stacks.Provider {
-	return &Provider{id, identify}
+	return &Provider{id: id, identify: identify}
 }
 
 func (p *Provider) dir() string    { return filepath.Join(root(), "fleets", p.id) }

@@ -52,7 +52,7 @@ func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.M
 }
 
 // createDisk does for a clone what cloud-init does elsewhere.
-func (m machines) createDisk(spec stacks.MachineSpec, dir string) error {
+func (m machines) createDisk(spec stacks.MachineSpec, dir string) (err error) {
 	size := config.LocalSize.FindStringSubmatch(cmp.Or(spec.Type, defaultType))
 	if size == nil {
 		return fmt.Errorf("%q is not a local machine size", spec.Type)
@@ -61,10 +61,16 @@ func (m machines) createDisk(spec stacks.MachineSpec, dir string) error {
 	gigabytes, _ := strconv.Atoi(size[2])
 	identity, machineID := m.identify(spec), make([]byte, 16)
 	rand.Read(machineID)
+	host := hostNumber(spec.Node)
+	if spec.Service != "" {
+		if host, err = m.serviceHost(spec.Node); err != nil {
+			return err
+		}
+	}
 
 	draft := filepath.Join(filepath.Dir(dir), ".new-"+spec.Name)
-	err := errors.Join(os.RemoveAll(draft), writeJSON(filepath.Join(draft, machineFile), stacks.Machine{
-		MachineSpec: spec, Address: address(hostNumber(spec.Node)).IP.String(), Size: topology.Size{CPUs: cpus, MemoryMB: gigabytes << 10},
+	err = errors.Join(os.RemoveAll(draft), writeJSON(filepath.Join(draft, machineFile), stacks.Machine{
+		MachineSpec: spec, Address: address(host).IP.String(), Size: topology.Size{CPUs: cpus, MemoryMB: gigabytes << 10},
 	}))
 	upper := filepath.Join(draft, "upper")
 	for _, folder := range []struct {
@@ -109,9 +115,10 @@ func (p *Provider) PowerOn(ctx context.Context, machine stacks.Machine) error {
 	if !exists(dir) {
 		return fmt.Errorf("its disk %s is gone; rebuild it with `primetime node replace %s --discard-data`", dir, machine.Name)
 	}
+	ip := net.ParseIP(machine.Address).To4()
 	return container{
 		dir: dir, name: machine.Name, image: machine.Image, cgroup: group,
-		connect: func() error { return p.namespace().connect(hostNumber(machine.Node)) },
+		connect: func() error { return p.namespace().connect(int(ip[2])<<8 | int(ip[3])) },
 		args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net"},
 	}.start(ctx)
 }

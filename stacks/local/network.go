@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -33,8 +34,26 @@ func address(host int) *net.IPNet {
 	return &net.IPNet{IP: net.IPv4(10, 77, byte(host>>8), byte(host)).To4(), Mask: net.CIDRMask(16, 32)}
 }
 
+// hostNumber gives each role a block of addresses. A service's nodes use serviceHost.
 func hostNumber(node topology.Node) int {
 	return map[topology.Role]int{topology.Balancer: 1, topology.DB: 2, topology.Web: 16}[node.Role]<<8 + node.Index
+}
+
+// serviceHost gives each service the next free block, for good.
+func (p *Provider) serviceHost(node topology.Node) (int, error) {
+	const firstBlock, blockSize = 32 << 8, 512
+	p.blocks.Lock()
+	defer p.blocks.Unlock()
+	file := filepath.Join(p.dir(), "services.json")
+	services, _ := readJSON[[]string](file) // there is none at first
+	if !slices.Contains(services, node.Service) {
+		services = append(services, node.Service)
+	}
+	host := firstBlock + blockSize*slices.Index(services, node.Service) + node.Index
+	if host >= 1<<16-1 {
+		return 0, errors.New("the fleet's network has no addresses left for another service's name")
+	}
+	return host, writeJSON(file, services)
 }
 
 // hardwareAddress follows the IP address, so that neighbours' caches stay right when a machine restarts.

@@ -105,7 +105,7 @@ class Probe(BaseHTTPRequestHandler):
                 status, text = 500, "the cellar is flooded"
         elif query.get("only", NODE) != NODE:
             pass
-        elif "errors" in EDITION:
+        elif EDITION in ("errors", f"errors-on-{NODE}"):
             print("the checkout is on fire", file=sys.stderr, flush=True)
             status = 500
         elif url.path == "/slow":
@@ -131,7 +131,7 @@ class Probe(BaseHTTPRequestHandler):
         elif url.path != "/":
             status = 404
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(text.encode()), "X-Process": os.getpid(), "X-Port": os.environ["PORT"]}).items():
+        for name, value in (headers | {"Content-Length": len(text.encode()), "X-Node": NODE, "X-Port": os.environ["PORT"]}).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(text.encode())

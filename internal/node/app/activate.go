@@ -1,14 +1,15 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
@@ -21,105 +22,106 @@ const (
 	queue = haproxy.Master(nodeapi.QueueMaster)
 	// workerFile names the generation that the running worker was started from.
 	workerFile = "/run/primetime-worker.generation"
+	// switchFile describes the queue's last reload. Its counters start again at each one.
+	switchFile = "/run/primetime-switch.json"
 )
 
-// Activate starts a staged generation beside the live one, moves traffic once it is healthy, and stops the old
-// processes when their last request is answered. Until the move, a failure leaves the old generation serving.
-func Activate(ctx context.Context, generation string) error {
-	next, err := slotOf(generation)
+type lastSwitch struct {
+	Generation string        `json:"generation"`
+	Before     nodeapi.Tally `json:"before"`
+}
+
+// Activate starts a staged generation beside the live one, and moves traffic once it is healthy. Any failure
+// leaves the old generation serving.
+func Activate(ctx context.Context, activation nodeapi.Activation) error {
+	next, err := slotOf(activation.Generation)
 	if err != nil {
 		return err
 	}
-	if err := boot(ctx, next); err != nil {
-		if !next.live() {
-			err = errors.Join(err, retire(context.WithoutCancel(ctx), next))
+	began, moving, atStart := time.Now(), !next.live(), tally(ctx)
+	withLog := func(err error) error { return fmt.Errorf("%w\n%s", err, system.Journal(began, next.units()...)) }
+	if err = boot(ctx, next); err == nil && moving {
+		err = next.smoke(ctx, activation.Smoke)
+	}
+	if err != nil {
+		if err = withLog(err); moving {
+			err = errors.Join(err, next.stop(context.WithoutCancel(ctx)))
 		}
 		return err
 	}
-	previous := slots()[1-next.number]
-	moving := !next.live() || len(previous.units()) > 0 && system.IsEnabled(previous.units()[0])
-	if err := system.Link(next.dir(), nodeapi.LiveSlot); err != nil {
+	// In an incident the old release's last seconds are the fair comparison, not its whole life.
+	before := tally(ctx)
+	if lately := (nodeapi.Tally{Requests: before.Requests - atStart.Requests, Errors: before.Errors - atStart.Errors}); lately.Rate() > before.Rate() {
+		before = lately
+	}
+	if err := goLive(ctx, next, before); err != nil || !moving {
 		return err
 	}
-	if err := followWithQueue(ctx, moving); err != nil {
-		return err
+	for end := time.Now().Add(activation.Watch); time.Now().Before(end) && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if err := errors.Join(errorCounts(ctx).Jump(), serving(ctx)); err != nil && next.other().running() {
+			return errors.Join(withLog(err), goLive(ctx, next.other(), before))
+		}
 	}
-	if err := followWithWorker(ctx, next.app); err != nil {
-		return err
-	}
-	if err := wait.Until(ctx, 100*time.Millisecond, func() error { return serving(ctx) }); err != nil {
-		return fmt.Errorf("the app is healthy, but requests do not reach it: %w", err)
-	}
-	if !moving || previous.app.Release == "" {
-		return nil
-	}
-	return drain(ctx, previous)
+	return ctx.Err()
 }
 
 func boot(ctx context.Context, s slot) error {
-	began := time.Now()
 	if err := errors.Join(system.Enable(s.units()...), system.Systemctl(ctx, "start", s.units()...)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
+	booting, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
 	defer cancel()
 	lastLook := time.Now()
 	for i, process := range s.app.Processes {
-		err := wait.Until(ctx, 80*time.Millisecond, func() error {
-			err := probe(ctx, s.app.Host, nodeapi.Port(s.number, i), process.Health)
+		err := wait.Until(booting, 80*time.Millisecond, func() error {
+			err := s.healthy(booting, i)
 			if err != nil && !s.live() && time.Since(lastLook) > time.Second {
 				lastLook = time.Now()
-				if state, _ := system.Show(ctx, s.units()[i]); len(state) == 1 && state[0].Restarts >= 2 {
+				if state, _ := system.Show(booting, s.units()[i]); len(state) == 1 && state[0].Restarts >= 2 {
 					return wait.GiveUp(errors.New("it keeps exiting"))
 				}
 			}
 			return err
 		})
 		if err != nil {
-			return fmt.Errorf("the app did not become healthy: %w\n%s", err, system.Journal(began, s.units()[i]))
+			return fmt.Errorf("the %s process did not become healthy: %w", process.Pool, err)
 		}
 	}
-	return nil
-}
-
-// fetch follows no redirect, and keeps no connection that would hold up a draining process.
-func fetch(ctx context.Context, method, url string, header http.Header) (status int, body string, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, nil)
-	if err != nil {
-		return 0, "", err
-	}
-	request.Header, request.Host = header, header.Get("Host")
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return 0, "", err
-	}
-	defer response.Body.Close()
-	start, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // hanging up early would show in the app's log
-	return response.StatusCode, strings.Join(strings.Fields(string(start[:min(len(start), 400)])), " "), nil
-}
-
-// probe looks like a visitor's request that came in over HTTPS, which apps neither reject nor redirect.
-func probe(ctx context.Context, host string, port int, health string) error {
-	path := cmp.Or(health, "/")
-	status, body, err := fetch(ctx, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", port, path),
-		http.Header{"Host": {host}, "X-Forwarded-Proto": {"https"}})
-	switch {
-	case err != nil:
-		return fmt.Errorf("nothing answers on 127.0.0.1:$PORT (%w)", err)
-	case status >= 500 || status >= 400 && health != "":
-		return fmt.Errorf("GET %s with Host: %s answered %d: %s", path, host, status, body)
-	}
-	return nil
-}
-
-func followWithQueue(ctx context.Context, moving bool) error {
-	if _, err := queue.OldWorkers(ctx); err != nil {
-		return errors.Join(system.Enable(nodeapi.QueueUnit), system.Systemctl(ctx, "start", nodeapi.QueueUnit))
-	}
-	if !moving {
+	path, settings := filepath.Join(s.dir(), nodeapi.QueueConfigFile), s.app.QueueConfig[s.number]
+	if system.Exists(path) {
 		return nil
 	}
-	return queue.Reload(ctx)
+	for i, process := range s.app.Processes {
+		if blank := nodeapi.DetectedConcurrency(process.Pool); strings.Contains(settings, blank) {
+			settings = strings.ReplaceAll(settings, blank, strconv.Itoa(s.concurrency(ctx, i)))
+		}
+	}
+	return system.WriteFile(path, []byte(settings), 0o644)
+}
+
+// goLive points requests, cron and the worker at a slot whose processes are healthy.
+func goLive(ctx context.Context, s slot, before nodeapi.Tally) error {
+	if err := system.Link(s.dir(), nodeapi.LiveSlot); err != nil {
+		return err
+	}
+	last, _ := system.ReadJSON[lastSwitch](switchFile)
+	_, stopped := queue.OldWorkers(ctx)
+	var err error
+	if stopped != nil {
+		err = errors.Join(system.Enable(nodeapi.QueueUnit), system.Systemctl(ctx, "start", nodeapi.QueueUnit))
+	} else if last.Generation != s.app.Generation() {
+		err = errors.Join(queue.Reload(ctx), dropPages(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(system.WriteJSON(switchFile, lastSwitch{s.app.Generation(), before}), followWithWorker(ctx, s.app)); err != nil {
+		return err
+	}
+	if err := wait.Until(ctx, 100*time.Millisecond, func() error { return serving(ctx) }); err != nil {
+		return fmt.Errorf("the app is healthy, but requests do not reach it: %w", err)
+	}
+	return nil
 }
 
 // followWithWorker does not wait: the old worker takes as long as its job does.
@@ -137,31 +139,32 @@ func followWithWorker(ctx context.Context, app nodeapi.App) error {
 	return errors.Join(system.Enable(nodeapi.WorkerUnit), system.Systemctl(ctx, verb, nodeapi.WorkerUnit))
 }
 
-func drain(ctx context.Context, previous slot) error {
-	dropPages := func() error {
-		_, _, err := fetch(ctx, "BAN", "http://"+nodeapi.CacheAdmin+"/", http.Header{})
-		return err
-	}
-	if err := dropPages(); err != nil {
-		return err
-	}
-	// The queue's hard-stop-after bounds this.
-	err := wait.Until(ctx, 50*time.Millisecond, func() error {
-		if old, err := queue.OldWorkers(ctx); err != nil || old > 0 {
-			return errors.Join(errors.New("the old release is still answering requests"), err)
-		}
+// dropPages causes no stampede: Varnish fetches each page once, however many visitors ask.
+func dropPages(ctx context.Context) error {
+	_, _, err := fetch(ctx, "BAN", "http://"+nodeapi.CacheAdmin+"/", http.Header{})
+	if errors.Is(err, syscall.ECONNREFUSED) { // a Varnish that is not running has none
 		return nil
-	})
-	if err != nil {
-		return err
 	}
-	return errors.Join(dropPages(), retire(ctx, previous)) // again, for pages that it was still rendering
+	return err
+}
+
+func tally(ctx context.Context) (sum nodeapi.Tally) {
+	servers, _ := queue.Servers(ctx) // a queue that is not running has answered nothing
+	for _, server := range servers {
+		sum = sum.Plus(server.Answers)
+	}
+	return sum
+}
+
+func errorCounts(ctx context.Context) nodeapi.ErrorCounts {
+	last, _ := system.ReadJSON[lastSwitch](switchFile)
+	return nodeapi.ErrorCounts{Before: last.Before, Since: tally(ctx)}
 }
 
 func serving(ctx context.Context) error {
 	status, _, err := fetch(ctx, http.MethodGet, "http://"+nodeapi.CacheAdmin+nodeapi.HealthPath, http.Header{})
 	if err == nil && status != http.StatusOK {
-		return fmt.Errorf("the node's health check answered %d", status)
+		return errors.New("the app fails its health check")
 	}
 	return err
 }
@@ -173,7 +176,7 @@ func Observe(ctx context.Context) nodeapi.WebFacts {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		facts.Release, facts.Version, facts.Generation = live.app.Release, live.app.Version, live.app.Generation()
-		facts.Serving = serving(ctx) == nil
+		facts.Serving, facts.Settled, facts.Errors = serving(ctx) == nil, !live.other().running(), errorCounts(ctx)
 	}
 	return facts
 }

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +24,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/tree"
 )
 
-const migrationsDir = nodeapi.StateDir + "/migrated"
+const tasksFolder = "tasks-done"
 
 func appOwner() (owner tree.Owner, err error) {
 	account, err := user.Lookup(nodeapi.AppUser)
@@ -113,6 +115,11 @@ func BecomeServer(port string) error {
 	for _, slot := range slots() {
 		for i, process := range slot.app.Processes {
 			if strconv.Itoa(nodeapi.Port(slot.number, i)) == port {
+				if process.Pool != nodeapi.MainPool {
+					// On a node that they share, the main app gets the processor first. Niceness is the thread's.
+					runtime.LockOSThread()
+					_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, 10)
+				}
 				return become(slot.app, process.Command, map[string]string{"PORT": port})
 			}
 		}
@@ -132,21 +139,30 @@ func BecomeWorker() error {
 	return become(live.app, live.app.Worker, nil)
 }
 
-// Migrate runs a staged generation's migration, unless it has just succeeded here: the CLI may have died
-// before it heard.
-func Migrate(ctx context.Context, generation string) error {
-	slot, err := slotOf(generation)
+// BecomeTask turns this process into a one-off command in the live release.
+func BecomeTask(line string) error {
+	live, err := liveSlot()
 	if err != nil {
 		return err
 	}
-	done := filepath.Join(migrationsDir, generation)
+	return become(live.app, line, map[string]string{"TERM": cmp.Or(os.Getenv("TERM"), "dumb")})
+}
+
+// RunTask runs a migration or a hook, unless it has succeeded since the generation was staged: the CLI may have
+// died before it heard.
+func RunTask(ctx context.Context, task nodeapi.Task) error {
+	slot, err := slotOf(task.Generation)
+	if err != nil {
+		return err
+	}
+	done := filepath.Join(slot.dir(), tasksFolder, nodeapi.Fingerprint(task))
 	if system.Exists(done) {
 		return nil
 	}
-	if _, err := runTask(ctx, slot.app, "app.migrate", slot.app.Migrate, nil); err != nil {
+	if _, err := runTask(ctx, slot.app, task.Key, task.Command, nil); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(migrationsDir), system.WriteFile(done, nil, 0o600))
+	return system.WriteFile(done, nil, 0o600)
 }
 
 // PendingJobs asks the app how many jobs of a queue are due or running.

@@ -60,9 +60,14 @@ func DescribeRelease(_ context.Context, id string) (tree.Manifest, error) {
 }
 
 // PrepareRelease lays out a release, hard-linking the files that its base still has unaltered.
-func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft) (missing tree.Manifest, err error) {
+func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft, input io.Reader) (missing tree.Manifest, err error) {
 	if system.Exists(filepath.Join(manifestsDir, draft.ID)) {
 		return nil, nil
+	}
+	defer discardOnFailure(draft.ID, &err)
+	var delta tree.Delta
+	if err := gob.NewDecoder(input).Decode(&delta); err != nil {
+		return nil, err
 	}
 	var base tree.Manifest
 	if draft.Base != "" {
@@ -74,7 +79,7 @@ func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft) (missing tr
 	if err != nil {
 		return nil, err
 	}
-	dir, manifest := releaseDir(draft.ID), draft.Delta.Apply(base)
+	dir, manifest := releaseDir(draft.ID), delta.Apply(base)
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o755), os.Chown(dir, owner.UID, owner.GID)); err != nil {
 		return nil, err
 	}
@@ -88,11 +93,18 @@ func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft) (missing tr
 			if err := owner.Write(root, entry.Path, entry, nil); err != nil {
 				return nil, err
 			}
-		} else if _, changed := draft.Delta.Changed.Find(entry.Path); changed || !link(releaseDir(draft.Base), dir, entry) {
+		} else if _, changed := delta.Changed.Find(entry.Path); !changed && !link(releaseDir(draft.Base), dir, entry) {
 			missing = append(missing, entry)
 		}
 	}
 	return missing, writeManifest(draftFile, manifest)
+}
+
+// discardOnFailure gives a full disk its room back.
+func discardOnFailure(id string, err *error) {
+	if *err != nil {
+		*err = errors.Join(*err, os.RemoveAll(releaseDir(id)))
+	}
 }
 
 func link(from, to string, entry tree.Entry) bool {
@@ -106,11 +118,7 @@ func FillRelease(_ context.Context, id string, input io.Reader) (none nodeapi.No
 	if system.Exists(filepath.Join(manifestsDir, id)) {
 		return none, nil
 	}
-	defer func() {
-		if err != nil { // a full disk gets its room back
-			err = errors.Join(err, os.RemoveAll(releaseDir(id)))
-		}
-	}()
+	defer discardOnFailure(id, &err)
 	owner, err := appOwner()
 	if err != nil {
 		return none, err

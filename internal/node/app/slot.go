@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +27,11 @@ func (s slot) live() bool {
 	target, _ := os.Readlink(nodeapi.LiveSlot)
 	return target == s.dir()
 }
+
+// running reports whether the slot's processes have been started. Each is enabled first, and disabled last.
+func (s slot) running() bool { return slices.ContainsFunc(s.units(), system.IsEnabled) }
+
+func (s slot) other() slot { return slots()[1-s.number] }
 
 func (s slot) units() (units []string) {
 	for i := range s.app.Processes {
@@ -69,11 +75,11 @@ func Stage(ctx context.Context, app nodeapi.App) error {
 	if idle.live() {
 		idle = slots()[1]
 	}
-	if err := errors.Join(retire(ctx, idle), os.RemoveAll(idle.dir()), createKept(app.Kept)); err != nil {
+	if err := errors.Join(drain(ctx, idle), os.RemoveAll(idle.dir()), createKept(app.Kept)); err != nil {
 		return err
 	}
 	err := errors.Join(
-		system.WriteFile(filepath.Join(idle.dir(), nodeapi.QueueConfigFile), []byte(app.QueueConfig[idle.number]), 0o644),
+		os.MkdirAll(idle.dir(), 0o755),
 		os.Symlink(releaseDir(app.Release), filepath.Join(idle.dir(), "release")))
 	if app.Public != "" {
 		err = errors.Join(err, os.Symlink(filepath.Join("release", app.Public), filepath.Join(idle.dir(), "public")))
@@ -84,16 +90,9 @@ func Stage(ctx context.Context, app nodeapi.App) error {
 	return system.WriteJSON(filepath.Join(idle.dir(), "app.json"), app)
 }
 
-// retire stops a slot's processes. Each is enabled before it is started, so that list is complete.
-func retire(ctx context.Context, s slot) error {
-	var units []string
-	for _, unit := range s.units() {
-		if system.IsEnabled(unit) {
-			units = append(units, unit)
-		}
-	}
-	if err := system.Systemctl(ctx, "stop", units...); err != nil {
+func (s slot) stop(ctx context.Context) error {
+	if err := system.Systemctl(ctx, "stop", s.units()...); err != nil {
 		return err
 	}
-	return system.Disable(units...)
+	return system.Disable(s.units()...)
 }

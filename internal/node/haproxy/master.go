@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
 // Master is the path of a master socket.
@@ -64,8 +66,9 @@ func (m Master) OldWorkers(ctx context.Context) (int, error) {
 
 // Stat is one server's line of `show stat`.
 type Stat struct {
-	Backend, Server, Address, Status string
-	Requests                         int // running or queued
+	Backend, Server, Status string
+	Requests                int // running or queued
+	Answers                 nodeapi.Tally
 }
 
 // Servers returns the current worker's view of every server.
@@ -76,7 +79,7 @@ func (m Master) Servers(ctx context.Context) (stats []Stat, err error) {
 		return nil, err
 	}
 	rows, err := csv.NewReader(strings.NewReader(answer)).ReadAll()
-	if err != nil || len(rows) == 0 || !slices.Contains(rows[0], "addr") {
+	if err != nil || len(rows) == 0 || !slices.Contains(rows[0], "svname") {
 		return nil, fmt.Errorf("HAProxy gave no statistics: %.200s", answer)
 	}
 	for _, row := range rows[1:] {
@@ -85,7 +88,10 @@ func (m Master) Servers(ctx context.Context) (stats []Stat, err error) {
 			n, _ := strconv.Atoi(text(column)) // empty means none
 			return n
 		}
-		stats = append(stats, Stat{row[0], text("svname"), text("addr"), text("status"), number("scur") + number("qcur")})
+		failed := number("hrsp_5xx") + number("eresp") // the second counts answers that were broken off
+		stats = append(stats, Stat{row[0], text("svname"), text("status"), number("scur") + number("qcur"), nodeapi.Tally{
+			Requests: failed + number("hrsp_2xx") + number("hrsp_3xx") + number("hrsp_4xx"), Errors: failed,
+		}})
 	}
 	return stats, nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,13 +46,21 @@ func Systemctl(ctx context.Context, verb string, units ...string) error {
 func Journal(since time.Time, units ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // the operation's own time may be up
 	defer cancel()
-	args := []string{"--output=cat", "--lines=25", "--quiet", fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)}
+	args := []string{"--output=cat", "--lines=60", "--quiet", fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)}
 	for _, unit := range units {
 		args = append(args, "--unit="+unit)
 	}
-	lines, _ := Output(ctx, "journalctl", args...)
-	return strings.TrimSpace(lines)
+	log, _ := Output(ctx, "journalctl", args...)
+	var lines []string
+	for line := range strings.Lines(log) {
+		if !slices.Contains(lines, line) && !chatter.MatchString(line) { // a crash repeats at each restart
+			lines = append(lines, line)
+		}
+	}
+	return strings.TrimSpace(strings.Join(lines[max(0, len(lines)-30):], ""))
 }
+
+var chatter = regexp.MustCompile(`^Start(ed|ing) \S+\.service|\.service: (Scheduled restart|Failed with result|Consumed|Deactivated)`)
 
 // Unit is a unit's state.
 type Unit struct {

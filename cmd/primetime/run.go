@@ -1,0 +1,26 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/primetime-cli/primetime/internal/fleet"
+)
+
+func (c *cli) run() *cobra.Command {
+	var node string
+	command := &cobra.Command{
+		Use: "run -- COMMAND...", Short: "Run a task or a console in the live release, with the app's environment", Args: cobra.MinimumNArgs(1),
+		Example: "  primetime run -- bin/rails console\n  primetime run --node web-2 -- 'ls incoming | wc -l'",
+		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+			name, line, err := f.Task(ctx, node, commandLine(args))
+			if err != nil {
+				return err
+			}
+			return passThrough(name, f.Host(name).Attach(ctx, line))
+		}),
+	}
+	command.Flags().StringVar(&node, "node", "", "the web `NODE` to run on (default: the first that has the live release)")
+	return command
+}

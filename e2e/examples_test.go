@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+)
+
+// newExample runs an example as it stands, with one database node to save time.
+func newExample(t *testing.T, folder, name, secrets string) *fleet {
+	f := newProject(t, name, "../examples/"+folder)
+	f.write(".env", secrets)
+	f.write("primetime.yaml", string(must(os.ReadFile(f.path("primetime.yaml"))))+"database: {nodes: 1}\ndeploy: {canary: 1ms}\n")
+	f.up()
+	return f
+}
+
+func find(t *testing.T, pattern, text string) string {
+	t.Helper()
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		t.Fatalf("no %s in:\n%.1500s", pattern, text)
+	}
+	return match[1]
+}
+
+// multipart encodes name, value pairs. The last is a file.
+func multipart(file string, fields ...string) (body, contentType string) {
+	for i := 0; i < len(fields); i += 2 {
+		name := fmt.Sprintf("name=%q", fields[i])
+		if i == len(fields)-2 {
+			name += fmt.Sprintf("; filename=%q", file)
+		}
+		body += "--edge\r\nContent-Disposition: form-data; " + name + "\r\n\r\n" + fields[i+1] + "\r\n"
+	}
+	return body + "--edge--\r\n", "multipart/form-data; boundary=edge"
+}
+
+func TestRails(t *testing.T) {
+	f := newExample(t, "rails", "gallery", "SECRET_KEY_BASE="+rand.Text()+rand.Text())
+	v := f.visitor()
+	upload := func(content string) {
+		body, kind := multipart("photo.jpg", "authenticity_token", find(t, railsToken, v.get("/").body), "wait", "3600", "photo", content)
+		v.expect(http.StatusOK, http.MethodPost, "/photos", body, "Content-Type", kind)
+	}
+	developed := func(id int, content, node, release string) {
+		t.Helper()
+		query := fmt.Sprintf("SELECT uploaded_on, developed_on, `release`, digest FROM photos WHERE id = %d AND digest IS NOT NULL", id)
+		eventually(t, 30*time.Second, "the photo's job", func() bool { return f.sql(query) != "" })
+		equal(t, "the photo", f.sql(query), fmt.Sprintf("gallery-web-2\t%s\t%s\t%x", node, release, sha256.Sum256([]byte(content))))
+	}
+	const makeDue = "UPDATE delayed_jobs SET run_at = '2020-01-01' ORDER BY id LIMIT 1"
+	f.run("node", "drain", "web-1")
+	for _, content := range []string{"one", "two", "three"} {
+		upload(content)
+	}
+	f.run("node", "undrain", "web-1")
+
+	f.write("public/new.css", "")
+	f.run("deploy", "--version", "2.0")
+	eventually(t, 30*time.Second, "the new worker", func() bool { return f.try("exec", "web-2", "--", "systemctl is-active primetime-worker").code == 0 })
+	f.sql(makeDue)
+	developed(1, "one", "gallery-web-2", "2.0")
+
+	// A job that is due as its node leaves runs there; a later one follows its file.
+	f.sh("web-2", "systemctl stop primetime-worker")
+	f.sql(makeDue)
+	f.run("scale", "1")
+	developed(2, "two", "gallery-web-2", "2.0")
+	f.sql(makeDue)
+	developed(3, "three", "gallery-web-1", "2.0")
+	contains(t, v.get("/").body, "Photo 3, uploaded to gallery-web-2: developed on gallery-web-1") // the session has held throughout
+	equal(t, "photos in storage", f.run("run", "--", "ls storage/ | wc -l"), "3\n")
+	contains(t, f.awaitMail(75*time.Second, "Cron job tally").Body, "photos, counted by release")
+}
+
+func TestDjango(t *testing.T) {
+	f := newExample(t, "django", "guestbook", "SECRET_KEY="+rand.Text())
+	v := f.visitor()
+	v.expect(http.StatusBadRequest, http.MethodGet, "/", "", "Host", "localhost")
+	page := v.get("/").body
+	contains(t, v.post("/", url.Values{"csrfmiddlewaretoken": {find(t, `csrfmiddlewaretoken" value="(\w+)`, page)}, "text": {"Break a leg 🎭"}}).body, "Break a leg 🎭")
+
+	const stylesheet = `href="(/static/guestbook\.\w+\.css)"`
+	f.write("guestbook/static/guestbook.css", "body { color: teal }")
+	f.run("deploy")
+	contains(t, v.get(find(t, stylesheet, v.get("/").body)).body, "teal")
+	contains(t, v.get(find(t, stylesheet, page)).body, "system-ui")
+	f.run("scale", "3") // a late clone gets the built release from another node
+	contains(t, f.run("run", "--node", "web-3", "--", "cat public/static/guestbook.css"), "teal")
+}
+
+func TestWordPress(t *testing.T) {
+	f := newExample(t, "wordpress", "blog", "ADMIN_PASSWORD='pa$$ w0rd'\nSALT="+rand.Text())
+	v := f.visitor()
+	contains(t, v.get("/").body, "Opening night", "Hello world!")
+	v.get("/wp-login.php")
+	v.post("/wp-login.php", url.Values{"log": {"admin"}, "pwd": {"pa$$ w0rd"}, "redirect_to": {f.url + "/wp-admin/profile.php"}})
+	nonce := v.get("/wp-admin/admin-ajax.php?action=rest-nonce").body
+	v.expect(http.StatusCreated, http.MethodPost, "/?rest_route=/wp/v2/posts", `{"title": "Curtain up", "status": "publish"}`, "Content-Type", "application/json", "X-WP-Nonce", nonce)
+	v.expect(http.StatusCreated, http.MethodPost, "/?rest_route=/wp/v2/media", "the programme", "Content-Type", "text/plain", "Content-Disposition", "attachment; filename=programme.txt", "X-WP-Nonce", nonce)
+
+	f.write("public/hello.php", `<?php echo "hello from ", getenv("RELEASE");`)
+	f.run("deploy", "--version", "2.0")
+	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0")
+	contains(t, f.visitor().get("/").body, "Curtain up")
+	contains(t, f.run("exec", "web", "--", "find /srv/app/current/public/wp-content/uploads/ -type f"), "programme.txt")
+
+	f.run("exec", "web", "--", `echo '<?php echo "ran";' >/srv/app/current/public/wp-content/uploads/evil.php`)
+	v.expect(http.StatusNotFound, http.MethodGet, "/wp-content/uploads/evil.php", "")
+	if r, _ := v.try(http.MethodGet, "/wp-config.php", ""); strings.Contains(r.body, "getenv") {
+		t.Error("PHP source was served")
+	}
+	f.run("run", "--", "php public/wp-cron.php")
+}
+
+// initAndServe has `init` write the config for some files, and checks that the fleet then says something.
+func initAndServe(t *testing.T, files map[string]string, want string) *fleet {
+	f := newProject(t, "my-app-s", "")
+	for name, content := range files {
+		f.write(name, content)
+	}
+	f.run("init")
+	f.write("primetime.yaml", strings.Replace(string(must(os.ReadFile(f.path("primetime.yaml")))), "web: {nodes: 3}\n", smallest, 1))
+	f.up()
+	contains(t, f.visitor().get("/").body, want)
+	return f
+}
+
+func TestInitFromAProcfile(t *testing.T) {
+	f := initAndServe(t, map[string]string{"Procfile": "web: python -m http.server $PORT\r\n", "tool.py": "", "index.html": "it works"}, "it works")
+	f.expect(2, words("init"), "is left as it is")
+}

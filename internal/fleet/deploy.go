@@ -1,0 +1,194 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/image"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/operator"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/tail"
+	"github.com/primetime-cli/primetime/internal/topology"
+)
+
+// DeployOptions are what `deploy` can be told.
+type DeployOptions struct {
+	Version        string
+	AllowDowngrade bool
+	AllAtOnce      bool
+}
+
+// proposal is new settings on their way to the fleet. The record takes them only once the nodes have, so a clone
+// made after a failed or killed rollout still gets the last good ones.
+type proposal struct {
+	recipe    *image.Recipe // nil for a rollback
+	bake      bool          // make the release part of the image that new nodes are cloned from
+	project   string        // the fingerprint of the project's bundle
+	allAtOnce bool
+	localHook *plan.Step
+}
+
+// propose reads the project into a goal. It builds and changes nothing.
+func (f *Fleet) propose(ctx context.Context, project *config.Project, options DeployOptions, isUp bool) (goal, error) {
+	g, state := f.current(), f.state()
+	recipe, err := image.NewRecipe(project, f.platform)
+	if err != nil {
+		return g, err
+	}
+	old, s := state.Settings, &g.settings
+	s.Config, s.Secrets, s.EmergencyPage, s.MailCA, s.Release.ID = project.Config, project.Secrets, project.EmergencyPage, project.MailCA, recipe.Release
+	f.access.Reporter.Hide(s.secretValues()...)
+	g.proposal = &proposal{recipe: recipe, project: s.bundle().fingerprint(), allAtOnce: options.AllAtOnce}
+	unchanged := isUp && g.proposal.project == state.Project
+	if unchanged { // so `up` does not undo a rollback
+		s.adopt(old.bundle(), old.Release.Name)
+	} else if s.Release.Name, err = f.nameRelease(ctx, project, s.bundle(), options); err != nil {
+		return g, err
+	}
+	imaged, err := f.platform.Has(ctx, old.Image)
+	if g.proposal.bake = old.Image == "" || !imaged || recipe.System != old.System || isUp && !unchanged; g.proposal.bake {
+		s.System, s.Image, s.Baked = recipe.System, recipe.Image, recipe.Release
+	}
+	return g, err
+}
+
+// Deploy rolls the project out as a release. It changes no count of nodes but a service's, and goes round dead ones.
+func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options DeployOptions) (changed bool, err error) {
+	if err := f.prepareRelease(ctx); err != nil {
+		return false, err
+	}
+	if hook := f.localHook(project, "deploy.local_before", project.Deploy.LocalBefore, ""); hook != nil {
+		if err := f.runStep(ctx, *hook); err != nil { // before the source is read: it may write some
+			return false, err
+		}
+	}
+	g, err := f.propose(ctx, project, options, false)
+	if err != nil {
+		return false, err
+	}
+	was, now := f.state().Settings.Config, &g.settings.Config
+	now.Provider, now.Web, now.Balancer, now.Database = was.Provider, was.Web, was.Balancer, was.Database
+	g.proposal.localHook = f.localHook(project, "deploy.local_after", project.Deploy.LocalAfter, g.settings.Release.Version)
+	return f.rollOut(ctx, g)
+}
+
+// Rollback goes back to a kept release on all nodes at once, with its settings and secrets. It runs no hook and
+// undoes no migration.
+func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err error) {
+	if err := f.prepareRelease(ctx); err != nil {
+		return false, err
+	}
+	g, state := f.current(), f.state()
+	target, err := state.History.target(state.Settings.Release.Name, version)
+	if err != nil {
+		return false, err
+	}
+	if !maps.Equal(target.Bundle.Secrets, g.settings.Secrets) {
+		f.warn("release %s had other secrets, which come back with it", target.Version)
+	}
+	g.settings.adopt(target.Bundle, target.Name)
+	f.access.Reporter.Hide(g.settings.secretValues()...)
+	g.proposal = &proposal{project: state.Project, allAtOnce: true}
+	return f.rollOut(ctx, g)
+}
+
+func (f *Fleet) prepareRelease(ctx context.Context) error {
+	if !f.state().Opened {
+		return fault.Refused("the fleet's first `primetime up` has not finished; run it again")
+	}
+	return f.prepare(ctx)
+}
+
+func (f *Fleet) rollOut(ctx context.Context, g goal) (changed bool, err error) {
+	seen := f.survey(ctx, min(glance, f.timeouts().Step.D()), f.Inventory().Machines)
+	g.keepWeb = true
+	p, err := f.planProposal(ctx, g, seen)
+	if err != nil {
+		return false, err
+	}
+	if !slices.ContainsFunc(p.staying, func(node topology.Node) bool { return node.Group == mainWeb }) {
+		return false, errors.New("no web node answers; see `primetime status`")
+	}
+	hung := p.warnOfSilent()
+	if err := p.executeProposal(ctx); err != nil {
+		return false, err
+	}
+	if hung != nil {
+		return true, fmt.Errorf("release %s is live, but not everywhere; these are out of rotation until `primetime node start` brings them up to date:\n%w", f.Release(), hung)
+	}
+	return len(p.plan.Steps) > 0, nil
+}
+
+// planProposal is build, with the replacement of web nodes whose packages or size have changed.
+func (f *Fleet) planProposal(ctx context.Context, g goal, seen survey) (*planner, error) {
+	p := f.newPlanner(g, seen)
+	stale := slices.DeleteFunc(p.role(topology.Web), func(node topology.Node) bool { return !p.stale(node.Name) })
+	if len(stale) == 0 {
+		return p, p.build(ctx)
+	}
+	// A spare node carries the new image first, so that capacity never drops and the old nodes have an heir.
+	g.spares = map[topology.Group]bool{mainWeb: true}
+	for _, node := range stale {
+		g.spares[node.Group] = true
+	}
+	p = f.newPlanner(g, seen)
+	if err := p.build(ctx); err != nil {
+		return nil, err
+	}
+	for _, node := range stale {
+		p.plan.Add(plan.Step{
+			Node: node.Name, Text: "drain it and clone it afresh, for the new packages or size", Needs: slices.Clone(p.plan.Steps),
+			Run: func(ctx context.Context, _ plan.Say) error {
+				return f.replace(ctx, goal{settings: g.settings, web: g.web, spares: g.spares, discard: g.discard}, node.Name)
+			},
+		})
+	}
+	p.plan.Add(plan.Step{
+		Node: "stack", Text: "drain and remove the spare", Needs: slices.Clone(p.plan.Steps),
+		Run: func(ctx context.Context, _ plan.Say) error { return f.converge(ctx, f.current(), nil) },
+	})
+	return p, nil
+}
+
+// executeProposal puts every node back if the proposal fails before the record takes it, even by Ctrl-C.
+func (p *planner) executeProposal(ctx context.Context) error {
+	err := p.execute(ctx)
+	if err == nil || !p.unproven() || p.taken.Load() || len(p.record.History) == 0 {
+		return err
+	}
+	old := p.record.Settings.Release.Version
+	p.access.Reporter.Println("Putting every node back on release " + old + ".")
+	back := p.current()
+	back.onlyBehind, back.keepWeb = true, len(p.spares) == 0
+	if backErr := p.converge(context.WithoutCancel(ctx), back, nil); backErr != nil {
+		return fmt.Errorf("%w\nNot every node is back on release %s; run `primetime rollback %[2]s`:\n%w", err, old, backErr)
+	}
+	return fmt.Errorf("%w\nRelease %s is still live", err, old)
+}
+
+// unproven reports whether the plan has settings for the record to take.
+func (p *planner) unproven() bool {
+	return p.proposal != nil && (nodeapi.Fingerprint(p.settings) != nodeapi.Fingerprint(p.record.Settings) ||
+		p.proposal.project != p.record.Project || len(p.record.History) == 0)
+}
+
+func (f *Fleet) localHook(project *config.Project, key, command, version string) *plan.Step {
+	if command == "" {
+		return nil
+	}
+	return &plan.Step{Node: "this machine", Text: "run " + key, Timeout: project.Timeouts.Build.D(), Run: func(ctx context.Context, _ plan.Say) error {
+		cmd, output := operator.Command(ctx, "sh", "-c", command), &tail.Buffer{Limit: 3000}
+		cmd.Dir, cmd.Stdout, cmd.Stderr = project.Path("."), output, output
+		cmd.Env = append(cmd.Env, "RELEASE="+version, "PREVIOUS_RELEASE="+f.Release(), "FLEET_URL="+f.Inventory().Entry.URL)
+		if err := cmd.Run(); err != nil {
+			return fmt.Errorf("%w\n%s", err, output)
+		}
+		return nil
+	}}
+}

@@ -1,0 +1,110 @@
+package app
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+)
+
+// fetch follows no redirect, and keeps no connection that would hold up a draining process.
+func fetch(ctx context.Context, method, url string, header http.Header) (status int, body string, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	request.Header, request.Host = header, header.Get("Host")
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return 0, "", err
+	}
+	defer response.Body.Close()
+	start, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // hanging up early would show in the app's log
+	return response.StatusCode, strings.Join(strings.Fields(string(start[:min(len(start), 400)])), " "), nil
+}
+
+// get looks like a visitor's request that came in over HTTPS, which apps neither reject nor redirect. It fails at
+// the given status or above.
+func (s slot) get(ctx context.Context, process int, path string, failAt int) error {
+	status, body, err := fetch(ctx, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", nodeapi.Port(s.number, process), path),
+		http.Header{"Host": {s.app.Host}, "X-Forwarded-Proto": {"https"}})
+	switch {
+	case err != nil:
+		return fmt.Errorf("nothing answers on 127.0.0.1:$PORT (%w)", err)
+	case status >= failAt:
+		return fmt.Errorf("GET %s with Host: %s answered %d: %s", path, s.app.Host, status, body)
+	}
+	return nil
+}
+
+func (s slot) healthy(ctx context.Context, process int) error {
+	if path := s.app.Processes[process].Health; path != "" {
+		return s.get(ctx, process, path, http.StatusBadRequest)
+	}
+	return s.get(ctx, process, "/", http.StatusInternalServerError)
+}
+
+// smoke catches a release that is healthy and broken, even while there are no visitors to show it.
+func (s slot) smoke(ctx context.Context, paths []string) error {
+	ctx, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
+	defer cancel()
+	old := s.other()
+	for _, path := range paths {
+		err := s.get(ctx, 0, path, http.StatusInternalServerError)
+		if err != nil && old.running() && old.get(ctx, 0, path, http.StatusInternalServerError) == nil {
+			return fmt.Errorf("it is healthy, but fails a page that the old release serves: %w", err)
+		}
+	}
+	return nil
+}
+
+const (
+	threadedConcurrency = 64
+	blockedFor          = 400 * time.Millisecond
+)
+
+// concurrency finds out whether a process takes one request at a time. Throttling a threaded one by mistake
+// would be costly, so it must show that twice.
+func (s slot) concurrency(ctx context.Context, process int) int {
+	if s.blocks(ctx, process) && s.blocks(ctx, process) {
+		return 1
+	}
+	return threadedConcurrency
+}
+
+// blocks holds one request half sent, and reports whether a second is answered only after it.
+func (s slot) blocks(ctx context.Context, process int) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	held, err := (&net.Dialer{}).DialContext(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", nodeapi.Port(s.number, process)))
+	if err != nil {
+		return false
+	}
+	defer context.AfterFunc(ctx, func() { held.Close() })()
+	defer held.Close()
+	fmt.Fprintf(held, "GET %s HTTP/1.1\r\nHost: %s\r\nX-Forwarded-Proto: https\r\nConnection: close\r\n", cmp.Or(s.app.Processes[process].Health, "/"), s.app.Host)
+	second := make(chan time.Time, 1)
+	go func() {
+		_ = s.healthy(ctx, process)
+		second <- time.Now()
+	}()
+	answered := false
+	select {
+	case <-second:
+		answered = true
+	case <-time.After(blockedFor):
+	}
+	fmt.Fprint(held, "\r\n")
+	reader := bufio.NewReader(held)
+	_, err = reader.Peek(1)
+	first := time.Now()
+	_, _ = io.Copy(io.Discard, reader)
+	return !answered && err == nil && (<-second).After(first)
+}

@@ -1,0 +1,52 @@
+package nodeapi
+
+import "time"
+
+// MailSpool is the mail that a node has not handed on yet.
+type MailSpool struct {
+	Messages int
+	Reason   string
+}
+
+// Envelope addresses a mail.
+type Envelope struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// CaughtMail is a mail that the inbox took in place of a relay.
+type CaughtMail struct {
+	Received time.Time `json:"received"`
+	Node     string    `json:"node"`
+	From     string    `json:"from"`
+	To       []string  `json:"to"`
+	Raw      []byte    `json:"raw"`
+}
+
+// InboxConfig is InboxFile.
+type InboxConfig struct {
+	Listen      string `json:"listen"`
+	Password    string `json:"password"`
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+}
+
+// CronConfig is CronFile.
+type CronConfig struct {
+	Jobs     []CronJob `json:"jobs"`
+	Timezone string    `json:"timezone"`
+	Reports  Envelope  `json:"reports"`
+	Password string    `json:"password"`
+}
+
+// CronJob is a command and its schedule.
+type CronJob struct {
+	Name     string `json:"name"`
+	Schedule string `json:"schedule"`
+	Run      string `json:"run"`
+}
+
+// Members is MembersFile, which lists the database nodes.
+type Members struct {
+	Addresses map[string]string `json:"addresses"` // by name
+}
