@@ -32,22 +32,20 @@ func (f *fleet) timed(cmd *exec.Cmd) (timing, result) {
 	return timing{time.Since(began), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10}, r
 }
 
-func median(runs int, run func() timing) timing {
-	var all []timing
-	var peak int64
-	for range runs {
-		all = append(all, run())
-		peak = max(peak, all[len(all)-1].memoryMB)
-	}
-	slices.SortFunc(all, func(a, b timing) int { return int(a.took - b.took) })
-	return timing{all[runs/2].took, peak}
+func (t timing) String() string { return fmt.Sprintf("%.2fs/%dMB", t.took.Seconds(), t.memoryMB) }
+
+// middle is the median time, with the highest memory.
+func middle(runs []timing) timing {
+	runs = slices.SortedFunc(slices.Values(runs), func(a, b timing) int { return int(a.took - b.took) })
+	return timing{runs[len(runs)/2].took, slices.MaxFunc(runs, func(a, b timing) int { return int(a.memoryMB - b.memoryMB) }).memoryMB}
 }
 
-func (f *fleet) timeCLI(runs int, args ...string) timing {
-	return median(runs, func() timing {
-		took, _ := f.timed(f.command(args...))
-		return took
-	})
+func (f *fleet) timeCLI(count int, args ...string) timing {
+	runs := make([]timing, count)
+	for i := range runs {
+		runs[i], _ = f.timed(f.command(args...))
+	}
+	return middle(runs)
 }
 
 // compare prints one line of the results. A missed target is reported, not failed: timings are no test.

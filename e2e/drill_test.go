@@ -3,8 +3,12 @@
 package e2e
 
 import (
+	"io/fs"
 	"os"
+	"os/exec"
+	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -20,3 +24,87 @@ func TestDrillKills(t *testing.T) {
 
 func TestDrillDeploysOnOneNode(t *testing.T)  { deployUnderLoad(t, 1, 10, "") }
 func TestDrillDeploysOnSixNodes(t *testing.T) { deployUnderLoad(t, 6, 10, "") }
+
+func TestDrillABlockedProcess(t *testing.T) {
+	normal, blocked := blockedProcess(t, 30)
+	usual, during := normal[len(normal)*99/100], blocked[len(blocked)*99/100]
+	t.Logf("p99 is %s over %d requests, and %s over %d with one of four processes blocked", usual, len(normal), during, len(blocked))
+	if during > 2*usual {
+		t.Error("it more than doubled")
+	}
+}
+
+const rackApp = `run ->(env) { [200, {}, ["#{env["SERVER_SOFTWARE"]} #{ENV["RELEASE"]}"]] }`
+
+func TestDrillPassenger(t *testing.T) {
+	f := newProject(t, "rack", "")
+	f.write("config.ru", rackApp)
+	f.write("primetime.yaml", "name: rack\napp: {runtime: passenger}\n"+smallest)
+	f.up()
+	f.run("deploy", "--version", "2.0", "--all-at-once")
+	contains(t, f.visitor().get("/").body, "Phusion_Passenger", " 2.0")
+	f.down()
+}
+
+const goApp = `package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"runtime"
+)
+
+func main() {
+	panic(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, runtime.Version()) })))
+}
+`
+
+// TestDrillInit runs what `init` writes for each language. None of the apps needs a package registry.
+func TestDrillInit(t *testing.T) {
+	example := func(name string) map[string]string {
+		files, folder := map[string]string{".env": "SECRET_KEY=drill\nSECRET_KEY_BASE=drill\n"}, os.DirFS("../examples/"+name)
+		check(t, fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && name != "primetime.yaml" && name != ".env" {
+				files[name] = strings.Replace(string(must(fs.ReadFile(folder, name))), "ALLOWED_HOSTS = [", `ALLOWED_HOSTS = ["localhost", `, 1)
+			}
+			return err
+		}))
+		return files
+	}
+	for name, app := range map[string]struct {
+		files map[string]string
+		want  string
+	}{
+		"Django": {example("django"), "Guestbook"},
+		"Rack":   {map[string]string{"config.ru": rackApp}, "puma"},
+		"PHP":    {map[string]string{"index.php": `<?php echo new mysqli(getenv("DB_HOST"), getenv("DB_USER"), getenv("DB_PASSWORD"))->server_info;`}, "MariaDB"},
+		"Go":     {map[string]string{"go.mod": "module app\n\ngo 1.22\n", "main.go": goApp}, "go1.24"},
+		"Node": {map[string]string{
+			"package.json": `{"scripts": {"start": "node app.js"}}`,
+			"app.js":       `require("http").createServer((_, reply) => reply.end(process.env.NODE_ENV)).listen(process.env.PORT)`,
+		}, "production"},
+	} {
+		t.Run(name, func(t *testing.T) { initAndServe(t, app.files, app.want) })
+	}
+}
+
+// TestDrillALanguageVersionThatDebianLacks follows docs/apps.md, with this machine's Go for the vendor's archive.
+func TestDrillALanguageVersionThatDebianLacks(t *testing.T) {
+	f := newProject(t, "newer", "")
+	f.write("go.mod", "module app\n\ngo 1.26\n")
+	f.write("main.go", goApp)
+	f.write(".primetimeignore", "go.tar\n")
+	root := strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())))
+	check(t, exec.Command("tar", "-chf", f.path("go.tar"), "--exclude=testdata", "--exclude=src/cmd", "-C", root, "bin", "pkg", "src", "lib", "go.env", "VERSION").Run())
+	f.write("primetime.yaml", `name: newer
+app:
+  setup: mkdir /opt/go && tar -xf go.tar -C /opt/go
+  env: {PATH: "/opt/go/bin:/usr/local/bin:/usr/bin:/usr/sbin"}
+  build: go build -o server .
+  web: ./server
+`+smallest)
+	f.up()
+	equal(t, "the version", f.visitor().get("/").body, runtime.Version())
+	equal(t, "the release", f.run("run", "--", "ls"), "go.mod\nmain.go\nserver\n")
+}

@@ -18,12 +18,12 @@ const queueSocket = "/run/primetime-queue/http.sock"
 // appUnits are started by Activate, once there is a release for them.
 func (n Node) appUnits() []nodeapi.Service {
 	needs := []string{databaseProxyUnit, "postfix.service"}
-	// Only the command itself is signalled: the programs that a job has started must be left to finish.
+	const stop = "ExecStop=" + nodeapi.Program + " stop $MAINPID"
 	server := templates.Unit{Description: "App server on port %i", After: needs, Settings: []string{
-		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", "KillMode=mixed", "TimeoutStopSec=30s", "SuccessExitStatus=143",
+		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", stop, "TimeoutStopSec=30s", "SuccessExitStatus=143",
 	}}
 	worker := templates.Unit{Description: "App worker", After: needs, Settings: []string{
-		"ExecStart=" + nodeapi.Program + " worker", "SyslogIdentifier=worker", "KillMode=mixed", "SuccessExitStatus=143",
+		"ExecStart=" + nodeapi.Program + " worker", "SyslogIdentifier=worker", stop, "SuccessExitStatus=143",
 		fmt.Sprintf("TimeoutStopSec=%dms", 2*n.Config.Timeouts.Drain.D().Milliseconds()), // a drain gives up before systemd kills
 	}}
 	return []nodeapi.Service{{Name: "app", Files: []nodeapi.File{

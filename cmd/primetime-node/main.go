@@ -43,6 +43,8 @@ func run(args []string) error {
 	switch args[0] {
 	case "op":
 		return operate(ctx, args[1], args[2])
+	case "stop":
+		return app.Stop(ctx, args[1])
 	case "cron":
 		return cron.Run(ctx)
 	case "monitor":

@@ -93,6 +93,9 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 	} else if err != nil {
 		return err
 	}
+	if !slices.Equal(before.backends(), t.backends()) {
+		return balancer.Reload(ctx) // the old process keeps its old routes, so it must keep their servers too
+	}
 	running := map[string]bool{}
 	for _, stat := range stats {
 		id := stat.Backend + "/" + stat.Server
@@ -102,9 +105,6 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 		// Maintenance also ends the checks, but would cut requests that are still running.
 		state := map[bool]string{true: "maint", false: "drain"}[!serves(before[stat.Server], stat.Backend) && stat.Requests == 0]
 		err = errors.Join(err, balancer.tell(ctx, "set server "+id+" state "+state))
-	}
-	if !slices.Equal(before.backends(), t.backends()) {
-		return errors.Join(err, balancer.Reload(ctx))
 	}
 	for name, server := range routing.Admit {
 		for _, backend := range server.Backends {
