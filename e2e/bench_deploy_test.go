@@ -31,19 +31,21 @@ require "capistrano/scm/git"
 install_plugin Capistrano::SCM::Git
 `
 
-// capistranoDeploy is stock Capistrano, with the restart that a deploy of ours includes: the web process and the
-// worker, and a wait for the health check.
+// capistranoDeploy is stock Capistrano, with the restart that a deploy of ours includes: the web process, and
+// a wait for the health check.
 const capistranoDeploy = `set :application, "probe"
 set :repo_url, "git://10.77.0.1/.git"
 set :branch, "main"
 set :deploy_to, "/srv/capistrano"
+set :keep_releases, 10
 set :log_level, :error
 set :format, :simpletext
-after "deploy:publishing", :restart do
+task :restart_app do
   on roles(:all) do
-    execute "systemctl restart peer-web peer-worker && until curl -fs -H 'X-Forwarded-Proto: https' 127.0.0.1:9000/up; do sleep 0.08; done"
+    execute "systemctl restart peer-web && until curl -fs -H 'X-Forwarded-Proto: https' 127.0.0.1:9000/up; do sleep 0.08; done"
   end
 end
+after "deploy:publishing", :restart_app
 `
 
 func (f *fleet) prepareCapistrano() (dir string) {
@@ -59,8 +61,7 @@ func (f *fleet) prepareCapistrano() (dir string) {
 	for name, content := range map[string]string{"Capfile": capfile, "config/deploy.rb": capistranoDeploy, "config/deploy/production.rb": stage} {
 		check(f.t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	f.run("exec", "web", "--", `unit() { printf '[Service]\nWorkingDirectory=/srv/capistrano/current\nEnvironmentFile=/etc/peer.env\nExecStart=/usr/bin/python3 probe.py %s\n' "$2" >/etc/systemd/system/peer-$1.service; }
-		unit web serve; unit worker "work peer"; `+"primetime-node task 'env | grep -E ^DB_; echo PORT=9000' >/etc/peer.env")
+	f.run("exec", "web", "--", `printf '[Service]\nWorkingDirectory=/srv/capistrano/current\nEnvironment=PORT=9000\nExecStart=/usr/bin/python3 probe.py serve\n' >/etc/systemd/system/peer-web.service`)
 	daemon := f.peer(f.dir, "git", "daemon", "--listen=10.77.0.1", "--export-all", "--base-path="+f.dir)
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(f.t, daemon.Start())
@@ -79,14 +80,16 @@ func (f *fleet) settle() {
 
 func TestBenchDeploy(t *testing.T) {
 	f := newProject(t, "bench", "testdata/probe")
-	f.write("primetime.yaml", "name: bench\n"+strings.NewReplacer("[python3,", "[git, python3,", "  migrate: python3 probe.py migrate\n", "").Replace(probeApp)+
-		"  concurrency: 16\nweb: {nodes: 20}\ndatabase: {nodes: 1}\n")
+	f.write("primetime.yaml", `name: bench
+app: {packages: [git, python3, python3-pymysql], web: python3 probe.py serve, health: /up}
+web: {nodes: 20}
+database: {nodes: 1}
+`)
 	f.fill(5000, 0)
 	f.up()
-	f.run("run", "--", "python3 probe.py migrate")
 	commit := func(edition string) {
 		f.write("edition", edition)
-		cmd := exec.Command("sh", "-ec", "git init -qb main; git add -A; git -c user.name=bench -c user.email=bench@example.com commit -qm release; git gc -q")
+		cmd := exec.Command("sh", "-ec", "git init -qb main; git add -A; git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm release; git repack -dq")
 		cmd.Dir = f.dir
 		f.timed(cmd)
 	}

@@ -246,14 +246,20 @@ func theLock(f *fleet) {
 
 	f.configure(settings + "deploy: {canary: 4s}\n")
 	f.edit("killed")
-	second := f.command("deploy", "--version", "3.2")
-	check(t, second.Start())
 	v := f.visitor()
-	eventually(t, 30*time.Second, "the canary", func() bool {
-		return strings.HasSuffix(v.expect(http.StatusOK, http.MethodPost, "/", "").body, " killed")
-	})
-	check(t, second.Process.Kill())
-	_ = second.Wait()
+	killAtTheCanary := func() {
+		cmd := f.command("deploy", "--version", "3.2")
+		check(t, cmd.Start())
+		eventually(t, 30*time.Second, "the canary", func() bool {
+			return strings.HasSuffix(v.expect(http.StatusOK, http.MethodPost, "/", "").body, " killed")
+		})
+		check(t, cmd.Process.Kill())
+		_ = cmd.Wait()
+	}
+	killAtTheCanary()
+	f.run("rollback")
+	f.serves("mine", "3.0")
+	killAtTheCanary()
 	other.expect(0, words("deploy --version 3.3"), "Taking over the lock from `primetime deploy`", "s ago by")
 	other.serves("theirs", "3.3")
 	contains(t, f.run("audit"), "killed, or still running")

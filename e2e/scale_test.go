@@ -75,4 +75,12 @@ cron:
 	equal(t, "recipient", report.To[0], "ops@example.com")
 	failure := f.awaitMail(time.Second, "Cron job broken")
 	contains(t, failure.Subject+failure.Body, "failed", "exit status 7", "oops")
+
+	// As if the fleet had been up for an hour with nobody running cron.
+	if slices.ContainsFunc(f.inbox(), func(m mail) bool { return strings.Contains(m.Subject, "missed") }) {
+		t.Error("a tick was reported missed")
+	}
+	f.sh("db-1", "mariadb -e 'UPDATE primetime.cron_leader SET audited = audited - 3600'")
+	f.sh("web-1", "touch -d '1 hour ago' /etc/primetime/cron.json; systemctl restart primetime-cron")
+	contains(t, f.awaitMail(30*time.Second, "Cron missed").Body, "UTC  chatty", "will not be run late")
 }

@@ -18,12 +18,11 @@ const queueSocket = "/run/primetime-queue/http.sock"
 // appUnits are started by Activate, once there is a release for them.
 func (n Node) appUnits() []nodeapi.Service {
 	needs := []string{databaseProxyUnit, "postfix.service"}
-	const stop = "ExecStop=" + nodeapi.Program + " stop $MAINPID"
 	server := templates.Unit{Description: "App server on port %i", After: needs, Settings: []string{
-		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", stop, "TimeoutStopSec=30s", "SuccessExitStatus=143",
+		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", "TimeoutStopSec=30s", "SuccessExitStatus=143",
 	}}
 	worker := templates.Unit{Description: "App worker", After: needs, Settings: []string{
-		"ExecStart=" + nodeapi.Program + " worker", "SyslogIdentifier=worker", stop, "SuccessExitStatus=143",
+		"ExecStart=" + nodeapi.Program + " worker", "SyslogIdentifier=worker", "ExecStop=" + nodeapi.Program + " stop $MAINPID", "SuccessExitStatus=143",
 		fmt.Sprintf("TimeoutStopSec=%dms", 2*n.Config.Timeouts.Drain.D().Milliseconds()), // a drain gives up before systemd kills
 	}}
 	return []nodeapi.Service{{Name: "app", Files: []nodeapi.File{
@@ -62,7 +61,7 @@ func (n Node) App(release, version string) nodeapi.App {
 	app := nodeapi.App{
 		Release: release, Version: version, Env: n.environment(), Public: settings.Public,
 		Kept: slices.Sorted(maps.Values(KeptFolders(settings))), Host: n.Config.Host(), BootTimeout: n.Config.Timeouts.Boot.D(),
-		Worker: settings.Worker, PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
+		LongestRequest: n.timeouts().Longest(), Worker: settings.Worker, PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
 	}
 	var pools [nodeapi.Slots][]templates.Pool
 	for _, service := range n.pools() {
@@ -78,9 +77,9 @@ func (n Node) App(release, version string) nodeapi.App {
 			pool.Pattern, pool.MaxQueue = pathsPattern(service.Paths), max(100, 1500/len(n.Config.Services))
 		}
 		for slot := range pools {
-			pool.Ports = nil
+			pool.Ports, pool.IdlePorts = nil, nil
 			for i := first; i < len(app.Processes); i++ {
-				pool.Ports = append(pool.Ports, nodeapi.Port(slot, i))
+				pool.Ports, pool.IdlePorts = append(pool.Ports, nodeapi.Port(slot, i)), append(pool.IdlePorts, nodeapi.Port(1-slot, i))
 			}
 			pools[slot] = append(pools[slot], pool)
 		}

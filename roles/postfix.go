@@ -38,7 +38,7 @@ func (n Node) postfix() nodeapi.Service {
 	return daemon("postfix.service", templates.Unit{Description: "Postfix", Settings: []string{
 		"Type=forking",
 		"PIDFile=/var/spool/postfix/pid/master.pid",
-		"ExecStartPre=/usr/sbin/postsuper",
+		"ExecStartPre=/usr/sbin/postsuper", // tidies the queue after a power cut
 		"ExecStart=/usr/lib/postfix/sbin/master -w",
 		"ExecReload=/bin/sh -c 'kill -HUP $MAINPID'",
 	}}, nodeapi.Reload, append(files, public("/etc/postfix/main.cf", main), public("/etc/postfix/master.cf", templates.PostfixMaster{}))...)

@@ -66,8 +66,8 @@ func (n Node) hosts() nodeapi.Service {
 	return nodeapi.Service{Name: "hosts", Files: []nodeapi.File{public("/etc/hosts", peers)}}
 }
 
-func (n Node) timeouts() templates.Timeouts {
-	t := n.Config.Timeouts
+func (f Fleet) timeouts() templates.Timeouts {
+	t := f.Config.Timeouts
 	return templates.Timeouts{Connect: t.Connect.D(), Client: t.Client.D(), Queue: t.Queue.D(), Request: t.Request.D()}
 }
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"embed"
 	"fmt"
+	"sync"
 	"text/template"
 	"time"
 )
@@ -13,9 +14,11 @@ import (
 //go:embed files
 var files embed.FS
 
-var parsed = template.Must(template.New("").Funcs(template.FuncMap{
-	"ms": func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) },
-}).ParseFS(files, "files/*.*", "files/hosts", "files/*/*"))
+var parsed = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"ms": func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) },
+	}).ParseFS(files, "files/*.*", "files/hosts", "files/*/*"))
+})
 
 // Template is the data for one file, which knows its template.
 type Template interface{ name() string }
@@ -23,7 +26,7 @@ type Template interface{ name() string }
 // Render panics on a mismatch between a template and its type, which the golden tests rule out.
 func Render(data Template) []byte {
 	var out bytes.Buffer
-	if err := parsed.ExecuteTemplate(&out, data.name(), data); err != nil {
+	if err := parsed().ExecuteTemplate(&out, data.name(), data); err != nil {
 		panic(err)
 	}
 	return out.Bytes()
@@ -105,6 +108,7 @@ type Pool struct {
 	Pattern                   string // of the paths that it takes; empty for the main pool
 	Sticky                    bool
 	MaxQueue                  int
+	IdlePorts                 []int // the other slot's, so that a release of the same shape needs no reload
 	Ports                     []int
 }
 

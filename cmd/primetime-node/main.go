@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -62,6 +63,9 @@ func run(args []string) error {
 }
 
 func operate(ctx context.Context, name, allowed string) error {
+	// Most operations last milliseconds, which collecting garbage would double.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(256 << 20)
 	limit, err := time.ParseDuration(allowed)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/operator"
 	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/tail"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
@@ -75,7 +76,7 @@ func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options Dep
 	was, now := f.state().Settings.Config, &g.settings.Config
 	now.Provider, now.Web, now.Balancer, now.Database = was.Provider, was.Web, was.Balancer, was.Database
 	g.proposal.localHook = f.localHook(project, "deploy.local_after", project.Deploy.LocalAfter, g.settings.Release.Version)
-	return f.rollOut(ctx, g)
+	return f.rollOut(ctx, g, f.surveyForRollout(ctx))
 }
 
 // Rollback goes back to a kept release on all nodes at once, with its settings and secrets. It runs no hook and
@@ -85,6 +86,12 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 		return false, err
 	}
 	g, state := f.current(), f.state()
+	seen := f.surveyForRollout(ctx)
+	for _, node := range seen { // after a killed deploy, the release to go back to is the one on record
+		if running, err := release.ParseName(node.Web.Version); version == "" && err == nil && state.History.find(running) < 0 && !node.Web.Settled {
+			version = f.Release()
+		}
+	}
 	target, err := state.History.target(state.Settings.Release.Name, version)
 	if err != nil {
 		return false, err
@@ -95,7 +102,7 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 	g.settings.adopt(target.Bundle, target.Name)
 	f.access.Reporter.Hide(g.settings.secretValues()...)
 	g.proposal = &proposal{project: state.Project, allAtOnce: true}
-	return f.rollOut(ctx, g)
+	return f.rollOut(ctx, g, seen)
 }
 
 func (f *Fleet) prepareRelease(ctx context.Context) error {
@@ -105,8 +112,12 @@ func (f *Fleet) prepareRelease(ctx context.Context) error {
 	return f.prepare(ctx)
 }
 
-func (f *Fleet) rollOut(ctx context.Context, g goal) (changed bool, err error) {
-	seen := f.survey(ctx, min(glance, f.timeouts().Step.D()), f.Inventory().Machines)
+// surveyForRollout is brief, so that a dead node does not hold up a hotfix.
+func (f *Fleet) surveyForRollout(ctx context.Context) survey {
+	return f.survey(ctx, min(glance, f.timeouts().Step.D()), f.Inventory().Machines)
+}
+
+func (f *Fleet) rollOut(ctx context.Context, g goal, seen survey) (changed bool, err error) {
 	g.keepWeb = true
 	p, err := f.planProposal(ctx, g, seen)
 	if err != nil {

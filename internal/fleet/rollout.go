@@ -110,7 +110,7 @@ func (p *planner) planSwitches(nodes []topology.Node, needs func(topology.Node) 
 			// After every node is staged: this one's pages may ask any of them for the new assets.
 			p.planActivation(node, "switch to release %s", careful, slices.Concat(needs(node), p.canaries, []*plan.Step{last}), staged)
 		}
-		if switched = slices.Concat(switched, batch); wary {
+		if switched = slices.Concat(switched, batch); wary && !p.proposal.allAtOnce {
 			soFar := switched
 			last = p.step(plan.Step{
 				Node: "release", Text: fmt.Sprintf("look for errors on %d of %d nodes", len(soFar), len(p.canaries)+len(nodes)), Needs: stepsOf(p.activated, batch),
@@ -234,6 +234,10 @@ func (p *planner) planCommit() {
 	})
 }
 
+// archivists is how many web nodes keep every release of the history. The others keep the live one and the last,
+// and would be sent an older one like any other.
+const archivists = 2
+
 // planSettling stops old processes only once the rollout is past going back.
 func (p *planner) planSettling() {
 	t := p.settings.Config.Timeouts
@@ -248,8 +252,10 @@ func (p *planner) planSettling() {
 			Timeout: t.Step.D() + t.Queue.D() + t.Request.D(),
 			Run: func(ctx context.Context, _ plan.Say) error {
 				var keep []string
-				for _, s := range p.state().History {
-					keep = append(keep, s.Bundle.Files)
+				if node.Group == mainWeb && node.Index <= archivists {
+					for _, s := range p.state().History {
+						keep = append(keep, s.Bundle.Files)
+					}
 				}
 				return remote.Do(ctx, p.Host(node.Name), nodeapi.Settle, keep)
 			},

@@ -3,6 +3,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -78,7 +79,14 @@ func NewRecipe(project *config.Project, images stacks.Images) (*Recipe, error) {
 	if app.Build != "" {
 		r.Release = nodeapi.Fingerprint(source.Digest(), app.Build, app.Env, r.System)[:12]
 	}
-	r.add(fmt.Sprintf("release %s of %s", r.Release, project.Name), nodeapi.Fingerprint(r.Release, program.Version), r.installRelease)
+	precompile := roles.Fleet{Config: project.Config}.PrecompileVCL()
+	r.add(fmt.Sprintf("release %s of %s", r.Release, project.Name), nodeapi.Fingerprint(r.Release, program.Version, precompile),
+		func(ctx context.Context, builder *remote.Host, say plan.Say) error {
+			if err := r.installRelease(ctx, builder, say); err != nil {
+				return err
+			}
+			return errors.Join(remote.Do(ctx, builder, nodeapi.SeedSpares, r.Release), builder.Script(ctx, precompile, nil))
+		})
 	return r, nil
 }
 

@@ -40,9 +40,10 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 	looks.Go(func() { facts.Web = app.Observe(ctx) })
 	looks.Go(func() { facts.Balancer = haproxy.Observe(ctx) })
 	looks.Go(func() { facts.Database = galera.Observe(ctx) })
-	units, err := system.Show(ctx, system.Enabled()...)
-	for _, unit := range units {
-		facts.Units[unit.Name] = unit.State
+	enabled := system.Enabled()
+	states, err := system.States(ctx, enabled...)
+	for _, unit := range enabled {
+		facts.Units[unit] = states[unit]
 	}
 	looks.Wait()
 	return facts, err

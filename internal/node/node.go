@@ -45,6 +45,7 @@ func operations() []operation {
 		upload(nodeapi.PrepareRelease, files, app.PrepareRelease),
 		upload(nodeapi.FillRelease, files, app.FillRelease),
 		command(nodeapi.BuildRelease, files, app.BuildRelease),
+		command(nodeapi.SeedSpares, files, app.SeedSpares),
 		query(nodeapi.DescribeRelease, unlocked, app.DescribeRelease),
 		download(nodeapi.PackRelease, app.PackRelease),
 

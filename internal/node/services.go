@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,11 +66,11 @@ func configure(ctx context.Context, services []nodeapi.Service) error {
 		return err
 	}
 	units := unitsOf(services)
-	verb := "start"
+	start := system.Run
 	if slices.Contains(units, nodeapi.CronUnit) {
-		verb += " --no-block" // it may still be stopping, which takes as long as its jobs do
+		start = system.Begin // it may still be stopping, which takes as long as its jobs do
 	}
-	if err := errors.Join(system.Enable(units...), system.Systemctl(ctx, verb, units...)); err != nil {
+	if err := errors.Join(system.Enable(units...), start(ctx, system.StartJob, units...)); err != nil {
 		return err
 	}
 	for _, service := range changed {
@@ -121,28 +122,23 @@ func react(ctx context.Context, changed []nodeapi.Service) error {
 		}
 	}
 	return errors.Join(
-		system.Systemctl(ctx, "try-reload-or-restart", affected[nodeapi.Reload]...),
-		system.Systemctl(ctx, "try-restart", affected[nodeapi.Restart]...))
+		system.Run(ctx, system.TryReloadJob, affected[nodeapi.Reload]...),
+		system.Run(ctx, system.TryRestartJob, affected[nodeapi.Restart]...))
 }
 
 func startUnits(ctx context.Context, units []string) error {
-	return system.Systemctl(ctx, "start --no-block", units...)
+	return system.Begin(ctx, system.StartJob, units...)
 }
 
 func stopUnits(ctx context.Context, patterns []string) (finishing []string, err error) {
 	busy := func() (names []string, err error) {
-		units, err := system.Show(ctx, patterns...)
-		for _, unit := range units {
-			if unit.State != nodeapi.Stopped {
-				names = append(names, unit.Name)
-			}
-		}
-		return names, err
+		states, err := system.States(ctx, patterns...)
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(states)), func(unit string) bool { return states[unit] == nodeapi.Stopped }), err
 	}
 	if finishing, err = busy(); err != nil || len(finishing) == 0 {
 		return nil, err
 	}
-	if err := system.Systemctl(ctx, "stop --no-block", finishing...); err != nil {
+	if err := system.Begin(ctx, system.StopJob, finishing...); err != nil {
 		return nil, err
 	}
 	return busy()

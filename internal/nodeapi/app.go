@@ -28,18 +28,19 @@ type ReleaseFiles struct {
 
 // App is one generation of the app on one node: a release, with everything that its processes are started with.
 type App struct {
-	Release     string            `json:"release"`
-	Version     string            `json:"version"`
-	Env         map[string]string `json:"env"`
-	Public      string            `json:"public"`
-	Kept        []string          `json:"kept"` // below KeptDir
-	Processes   []Process         `json:"processes"`
-	Host        string            `json:"host"`
-	BootTimeout time.Duration     `json:"boot_timeout"`
-	Worker      string            `json:"worker"`
-	PendingJobs string            `json:"pending_jobs"`
-	MoveJobs    string            `json:"move_jobs"`
-	QueueConfig [Slots]string     `json:"queue_config"`
+	Release        string            `json:"release"`
+	Version        string            `json:"version"`
+	Env            map[string]string `json:"env"`
+	Public         string            `json:"public"`
+	Kept           []string          `json:"kept"` // below KeptDir
+	Processes      []Process         `json:"processes"`
+	Host           string            `json:"host"`
+	BootTimeout    time.Duration     `json:"boot_timeout"`
+	LongestRequest time.Duration     `json:"longest_request"`
+	Worker         string            `json:"worker"`
+	PendingJobs    string            `json:"pending_jobs"`
+	MoveJobs       string            `json:"move_jobs"`
+	QueueConfig    [Slots]string     `json:"queue_config"`
 }
 
 // Generation identifies the App.
@@ -73,6 +74,14 @@ type Tally struct {
 // Plus adds two tallies.
 func (t Tally) Plus(other Tally) Tally {
 	return Tally{t.Requests + other.Requests, t.Errors + other.Errors}
+}
+
+// Minus returns what has been counted since an earlier tally. Counters start again when their process does.
+func (t Tally) Minus(earlier Tally) Tally {
+	if t.Requests < earlier.Requests {
+		return t
+	}
+	return Tally{t.Requests - earlier.Requests, max(0, t.Errors-earlier.Errors)}
 }
 
 // Rate is the share of errors.

@@ -36,6 +36,7 @@ var (
 	// FillRelease reads the changed and the lacking files as a compressed tar stream, and completes the release.
 	FillRelease     = Op[string, None]{"fill-release"}
 	BuildRelease    = Op[Build, None]{"build-release"}
+	SeedSpares      = Op[string, None]{"seed-spares"}
 	DescribeRelease = Op[string, tree.Manifest]{"describe-release"}
 	PackRelease     = Stream[ReleaseFiles]{"pack-release"}
 )

@@ -180,7 +180,7 @@ type failureRecorder struct {
 
 func (r *failureRecorder) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // only a bare EOF is a clean end
+	if err != nil && err != io.EOF { // only a bare EOF is a clean end
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.err = err

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -44,9 +45,14 @@ func (m Manifest) Sort() {
 	slices.SortFunc(m, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 }
 
+// Index returns the position of the entry at a path.
+func (m Manifest) Index(path string) (int, bool) {
+	return sort.Find(len(m), func(i int) int { return strings.Compare(path, m[i].Path) })
+}
+
 // Find returns the entry at a path.
 func (m Manifest) Find(path string) (Entry, bool) {
-	at, found := slices.BinarySearchFunc(m, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
+	at, found := m.Index(path)
 	if !found {
 		return Entry{}, false
 	}

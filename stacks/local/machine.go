@@ -76,9 +76,13 @@ func (m machines) createDisk(spec stacks.MachineSpec, dir string) (err error) {
 	for _, folder := range []struct {
 		path string
 		mode os.FileMode
-	}{{"", 0o755}, {"etc", 0o755}, {"etc/ssh", 0o755}, {"root", 0o700}, {"root/.ssh", 0o700}} {
+	}{{"", 0o755}, {"etc", 0o755}, {"etc/ssh", 0o755}, {"etc/systemd", 0o755}, {"etc/systemd/system", 0o755}, {"root", 0o700}, {"root/.ssh", 0o700}} {
 		path := filepath.Join(upper, folder.path)
 		err = errors.Join(err, os.Mkdir(path, folder.mode), os.Chmod(path, folder.mode))
+	}
+	// A container has no disks or devices to set up. These units, and systemd's generators, only slow its boot.
+	for _, unit := range []string{"systemd-remount-fs", "systemd-tmpfiles-setup-dev", "systemd-tmpfiles-setup-dev-early"} {
+		err = errors.Join(err, os.Symlink("/dev/null", filepath.Join(upper, "etc/systemd/system", unit+".service")))
 	}
 	write := func(path string, content []byte, mode os.FileMode) error {
 		return renameio.WriteFile(filepath.Join(upper, path), content, mode, renameio.WithTempDir(draft), renameio.IgnoreUmask())
@@ -119,7 +123,7 @@ func (p *Provider) PowerOn(ctx context.Context, machine stacks.Machine) error {
 	return container{
 		dir: dir, name: machine.Name, image: machine.Image, cgroup: group,
 		connect: func() error { return p.namespace().connect(int(ip[2])<<8 | int(ip[3])) },
-		args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net"},
+		args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net", "--setenv=SYSTEMD_GENERATOR_PATH=/nonexistent"},
 	}.start(ctx)
 }
 

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,13 +24,17 @@ const (
 	queue = haproxy.Master(nodeapi.QueueMaster)
 	// workerFile names the generation that the running worker was started from.
 	workerFile = "/run/primetime-worker.generation"
-	// switchFile describes the queue's last reload. Its counters start again at each one.
+	// switchFile describes the queue's last switch of generation.
 	switchFile = "/run/primetime-switch.json"
 )
 
 type lastSwitch struct {
-	Generation string        `json:"generation"`
-	Before     nodeapi.Tally `json:"before"`
+	Generation string `json:"generation"`
+	// Shape identifies the queue's config, apart from which slot is live.
+	Shape  string        `json:"shape"`
+	Before nodeapi.Tally `json:"before"`
+	// Start is what the slot's counters showed at the switch.
+	Start nodeapi.Tally `json:"start"`
 }
 
 // Activate starts a staged generation beside the live one, and moves traffic once it is healthy. Any failure
@@ -38,7 +44,7 @@ func Activate(ctx context.Context, activation nodeapi.Activation) error {
 	if err != nil {
 		return err
 	}
-	began, moving, atStart := time.Now(), !next.live(), tally(ctx)
+	began, moving, atStart := time.Now(), !next.live(), errorCounts(ctx).Since
 	withLog := func(err error) error { return fmt.Errorf("%w\n%s", err, system.Journal(began, next.units()...)) }
 	if err = boot(ctx, next); err == nil && moving {
 		err = next.smoke(ctx, activation.Smoke)
@@ -50,8 +56,8 @@ func Activate(ctx context.Context, activation nodeapi.Activation) error {
 		return err
 	}
 	// In an incident the old release's last seconds are the fair comparison, not its whole life.
-	before := tally(ctx)
-	if lately := (nodeapi.Tally{Requests: before.Requests - atStart.Requests, Errors: before.Errors - atStart.Errors}); lately.Rate() > before.Rate() {
+	before := errorCounts(ctx).Since
+	if lately := before.Minus(atStart); lately.Rate() > before.Rate() {
 		before = lately
 	}
 	if err := goLive(ctx, next, before); err != nil || !moving {
@@ -66,7 +72,7 @@ func Activate(ctx context.Context, activation nodeapi.Activation) error {
 }
 
 func boot(ctx context.Context, s slot) error {
-	if err := errors.Join(system.Enable(s.units()...), system.Systemctl(ctx, "start", s.units()...)); err != nil {
+	if err := errors.Join(system.Enable(s.units()...), system.Start(ctx, s.units()...)); err != nil {
 		return err
 	}
 	booting, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
@@ -75,9 +81,8 @@ func boot(ctx context.Context, s slot) error {
 	for i, process := range s.app.Processes {
 		err := wait.Until(booting, 80*time.Millisecond, func() error {
 			err := s.healthy(booting, i)
-			if err != nil && !s.live() && time.Since(lastLook) > time.Second {
-				lastLook = time.Now()
-				if state, _ := system.Show(booting, s.units()[i]); len(state) == 1 && state[0].Restarts >= 2 {
+			if err != nil && !s.live() && time.Since(lastLook) > 2*time.Second {
+				if lastLook = time.Now(); system.Restarts(booting, s.units()[i]) >= 2 {
 					return wait.GiveUp(errors.New("it keeps exiting"))
 				}
 			}
@@ -104,18 +109,7 @@ func goLive(ctx context.Context, s slot, before nodeapi.Tally) error {
 	if err := system.Link(s.dir(), nodeapi.LiveSlot); err != nil {
 		return err
 	}
-	last, _ := system.ReadJSON[lastSwitch](switchFile)
-	_, stopped := queue.OldWorkers(ctx)
-	var err error
-	if stopped != nil {
-		err = errors.Join(system.Enable(nodeapi.QueueUnit), system.Systemctl(ctx, "start", nodeapi.QueueUnit))
-	} else if last.Generation != s.app.Generation() {
-		err = errors.Join(queue.Reload(ctx), dropPages(ctx))
-	}
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(system.WriteJSON(switchFile, lastSwitch{s.app.Generation(), before}), followWithWorker(ctx, s.app)); err != nil {
+	if err := errors.Join(followWithQueue(ctx, s, before), followWithWorker(ctx, s.app)); err != nil {
 		return err
 	}
 	if err := wait.Until(ctx, 100*time.Millisecond, func() error { return serving(ctx) }); err != nil {
@@ -124,19 +118,48 @@ func goLive(ctx context.Context, s slot, before nodeapi.Tally) error {
 	return nil
 }
 
+var serverLines = regexp.MustCompile(`(?m)^ +server .*`)
+
+// followWithQueue reloads only for a new shape: a reload costs about as much as starting a small app.
+func followWithQueue(ctx context.Context, s slot, before nodeapi.Tally) error {
+	settings, err := os.ReadFile(filepath.Join(s.dir(), nodeapi.QueueConfigFile))
+	if err != nil {
+		return err
+	}
+	last, _ := system.ReadJSON[lastSwitch](switchFile)
+	now := lastSwitch{Generation: s.app.Generation(), Shape: nodeapi.Fingerprint(serverLines.ReplaceAll(settings, []byte("server"))), Before: before}
+	switch _, stopped := queue.OldWorkers(ctx); {
+	case stopped != nil:
+		err = errors.Join(system.Enable(nodeapi.QueueUnit), system.Start(ctx, nodeapi.QueueUnit))
+	case last.Generation == now.Generation:
+		return nil
+	case last.Shape != now.Shape:
+		err = queue.Reload(ctx)
+	default:
+		now.Start = s.tally(ctx)
+		if err = queue.SetStates(ctx, s.servers(ctx), "ready"); err == nil {
+			err = queue.SetStates(ctx, s.other().servers(ctx), "drain")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(system.WriteJSON(switchFile, now), dropPages(ctx))
+}
+
 // followWithWorker does not wait: the old worker takes as long as its job does.
 func followWithWorker(ctx context.Context, app nodeapi.App) error {
 	if app.Worker == "" {
 		if !system.IsEnabled(nodeapi.WorkerUnit) {
 			return nil
 		}
-		return errors.Join(system.Systemctl(ctx, "stop --no-block", nodeapi.WorkerUnit), system.Disable(nodeapi.WorkerUnit))
+		return errors.Join(system.Begin(ctx, system.StopJob, nodeapi.WorkerUnit), system.Disable(nodeapi.WorkerUnit))
 	}
-	verb := "restart --no-block"
+	job := system.RestartJob
 	if running, _ := os.ReadFile(workerFile); string(running) == app.Generation() {
-		verb = "start --no-block"
+		job = system.StartJob
 	}
-	return errors.Join(system.Enable(nodeapi.WorkerUnit), system.Systemctl(ctx, verb, nodeapi.WorkerUnit))
+	return errors.Join(system.Enable(nodeapi.WorkerUnit), system.Begin(ctx, job, nodeapi.WorkerUnit))
 }
 
 // dropPages causes no stampede: Varnish fetches each page once, however many visitors ask.
@@ -148,9 +171,17 @@ func dropPages(ctx context.Context) error {
 	return err
 }
 
-func tally(ctx context.Context) (sum nodeapi.Tally) {
-	servers, _ := queue.Servers(ctx) // a queue that is not running has answered nothing
-	for _, server := range servers {
+// servers returns the queue's view of the slot's ports, which is none if the queue is not running.
+func (s slot) servers(ctx context.Context) []haproxy.Stat {
+	all, _ := queue.Servers(ctx)
+	return slices.DeleteFunc(all, func(server haproxy.Stat) bool {
+		port, _ := strconv.Atoi(strings.TrimPrefix(server.Server, "port"))
+		return port < nodeapi.Port(s.number, 0) || port >= nodeapi.Port(s.number+1, 0)
+	})
+}
+
+func (s slot) tally(ctx context.Context) (sum nodeapi.Tally) {
+	for _, server := range s.servers(ctx) {
 		sum = sum.Plus(server.Answers)
 	}
 	return sum
@@ -158,7 +189,8 @@ func tally(ctx context.Context) (sum nodeapi.Tally) {
 
 func errorCounts(ctx context.Context) nodeapi.ErrorCounts {
 	last, _ := system.ReadJSON[lastSwitch](switchFile)
-	return nodeapi.ErrorCounts{Before: last.Before, Since: tally(ctx)}
+	live, _ := liveSlot()
+	return nodeapi.ErrorCounts{Before: last.Before, Since: live.tally(ctx).Minus(last.Start)}
 }
 
 func serving(ctx context.Context) error {

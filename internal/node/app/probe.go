@@ -73,10 +73,12 @@ const (
 // concurrency finds out whether a process takes one request at a time. Throttling a threaded one by mistake
 // would be costly, so it must show that twice.
 func (s slot) concurrency(ctx context.Context, process int) int {
-	if s.blocks(ctx, process) && s.blocks(ctx, process) {
-		return 1
+	for range 2 {
+		if !s.blocks(ctx, process) {
+			return threadedConcurrency
+		}
 	}
-	return threadedConcurrency
+	return 1
 }
 
 // blocks holds one request half sent, and reports whether a second is answered only after it.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
 
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -59,7 +60,7 @@ func DescribeRelease(_ context.Context, id string) (tree.Manifest, error) {
 	return readManifest(filepath.Join(manifestsDir, id))
 }
 
-// PrepareRelease lays out a release, hard-linking the files that its base still has unaltered.
+// PrepareRelease lays out a release, from a spare and from hard links to the files that its base has unaltered.
 func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft, input io.Reader) (missing tree.Manifest, err error) {
 	if system.Exists(filepath.Join(manifestsDir, draft.ID)) {
 		return nil, nil
@@ -80,7 +81,15 @@ func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft, input io.Re
 		return nil, err
 	}
 	dir, manifest := releaseDir(draft.ID), delta.Apply(base)
-	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o755), os.Chown(dir, owner.UID, owner.GID)); err != nil {
+	unchanged := func(entry tree.Entry) bool {
+		_, changed := delta.Changed.Index(entry.Path)
+		return !changed
+	}
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(nodeapi.ReleasesDir, 0o755)); err != nil {
+		return nil, err
+	}
+	present, err := recycle(dir, manifest, unchanged)
+	if err := errors.Join(err, os.MkdirAll(dir, 0o755), os.Chown(dir, owner.UID, owner.GID)); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
@@ -88,12 +97,14 @@ func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft, input io.Re
 		return nil, err
 	}
 	defer root.Close()
-	for _, entry := range manifest {
-		if !entry.Mode.IsRegular() {
+	for i, entry := range manifest {
+		if present[i] {
+			continue
+		} else if !entry.Mode.IsRegular() {
 			if err := owner.Write(root, entry.Path, entry, nil); err != nil {
 				return nil, err
 			}
-		} else if _, changed := delta.Changed.Find(entry.Path); !changed && !link(releaseDir(draft.Base), dir, entry) {
+		} else if unchanged(entry) && !link(releaseDir(draft.Base), dir, entry) {
 			missing = append(missing, entry)
 		}
 	}
@@ -108,9 +119,8 @@ func discardOnFailure(id string, err *error) {
 }
 
 func link(from, to string, entry tree.Entry) bool {
-	info, err := os.Lstat(from + "/" + entry.Path)
-	return err == nil && info.Mode() == entry.Mode && info.Size() == entry.Size && info.ModTime().UnixNano() == entry.Modified &&
-		os.Link(from+"/"+entry.Path, to+"/"+entry.Path) == nil
+	var stat unix.Stat_t
+	return unix.Lstat(from+"/"+entry.Path, &stat) == nil && intact(&stat, entry) && os.Link(from+"/"+entry.Path, to+"/"+entry.Path) == nil
 }
 
 // FillRelease writes the files that PrepareRelease lacked, and completes the release.

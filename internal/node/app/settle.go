@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/tree"
@@ -45,14 +46,19 @@ func drain(ctx context.Context, idle slot) error {
 	if !idle.running() {
 		return nil
 	}
-	// The queue's hard-stop-after bounds this.
+	patience := time.Now().Add(idle.app.LongestRequest) // what outlasts it is a WebSocket or a stream
 	err := wait.Until(ctx, 50*time.Millisecond, func() error {
-		if old, _ := queue.OldWorkers(ctx); old > 0 {
+		old, _ := queue.OldWorkers(ctx) // a queue that is not running has no requests
+		busy := slices.ContainsFunc(idle.servers(ctx), func(server haproxy.Stat) bool { return server.Requests > 0 })
+		if (old > 0 || busy) && time.Now().Before(patience) {
 			return errors.New("the old release is still answering requests")
 		}
 		return nil
 	})
 	if err != nil {
+		return err
+	}
+	if err := queue.SetStates(ctx, idle.servers(ctx), "maint"); err != nil {
 		return err
 	}
 	return errors.Join(dropPages(ctx), idle.stop(ctx)) // again, for pages that it was still rendering
@@ -62,29 +68,32 @@ func drain(ctx context.Context, idle slot) error {
 func prune(keep []string) error {
 	entries, err := os.ReadDir(nodeapi.ReleasesDir)
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return slices.Contains(keep, entry.Name()) })
-	if err != nil || len(entries) == 0 {
-		return err
-	}
 	var inUse []string
 	processes, _ := filepath.Glob("/proc/[0-9]*/cwd")
 	for _, process := range processes {
 		dir, _ := os.Readlink(process)
 		inUse = append(inUse, dir)
 	}
-	const trash = nodeapi.AppDir + "/trash"
-	err = os.MkdirAll(trash, 0o700)
 	for _, entry := range entries {
 		dir := releaseDir(entry.Name())
-		if slices.ContainsFunc(inUse, func(cwd string) bool { return tree.Within(cwd, dir) }) {
-			continue
-		}
-		err = errors.Join(err, os.RemoveAll(filepath.Join(manifestsDir, entry.Name())))
-		if os.Rename(dir, filepath.Join(trash, rand.Text())) != nil { // the image's own release cannot be moved
-			err = errors.Join(err, os.RemoveAll(dir))
+		if !slices.ContainsFunc(inUse, func(cwd string) bool { return tree.Within(cwd, dir) }) && !keepAsSpare(entry.Name()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(manifestsDir, entry.Name())), discard(dir))
 		}
 	}
-	// Nobody need wait for thousands of files to be deleted.
-	sweeper := exec.Command("chrt", "--idle", "0", "find", trash, "-mindepth", "1", "-delete")
+	if litter, _ := os.ReadDir(trashDir); len(litter) == 0 {
+		return err
+	}
+	sweeper := exec.Command("chrt", "--idle", "0", "find", trashDir, "-mindepth", "1", "-delete")
 	sweeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return errors.Join(err, sweeper.Start())
+}
+
+const trashDir = nodeapi.AppDir + "/trash"
+
+// discard leaves a folder for prune's sweeper: nobody need wait for thousands of files to be deleted.
+func discard(dir string) error {
+	if os.MkdirAll(trashDir, 0o700) == nil && os.Rename(dir, filepath.Join(trashDir, rand.Text())) == nil {
+		return nil
+	}
+	return os.RemoveAll(dir)
 }

@@ -91,7 +91,7 @@ func Stage(ctx context.Context, app nodeapi.App) error {
 }
 
 func (s slot) stop(ctx context.Context) error {
-	if err := system.Systemctl(ctx, "stop", s.units()...); err != nil {
+	if err := system.Run(ctx, system.StopJob, s.units()...); err != nil {
 		return err
 	}
 	return system.Disable(s.units()...)

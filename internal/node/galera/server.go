@@ -54,15 +54,15 @@ func Seed(context.Context, nodeapi.None) error {
 
 // Halt kills the server. One that is waiting for a majority ignores a polite stop, and InnoDB loses nothing.
 func Halt(ctx context.Context, _ nodeapi.None) error {
-	if err := system.Systemctl(ctx, "stop --no-block", nodeapi.DatabaseUnit); err != nil {
+	if err := system.Begin(ctx, system.StopJob, nodeapi.DatabaseUnit); err != nil {
 		return err
 	}
 	return wait.Until(ctx, 100*time.Millisecond, func() error {
-		units, err := system.Show(ctx, nodeapi.DatabaseUnit)
-		if err != nil || units[0].State == nodeapi.Stopped {
+		states, err := system.States(ctx, nodeapi.DatabaseUnit)
+		if err != nil || states[nodeapi.DatabaseUnit] == nodeapi.Stopped {
 			return err
 		}
-		return errors.Join(errors.New("MariaDB has not stopped"), system.Systemctl(ctx, "kill --signal=KILL", nodeapi.DatabaseUnit))
+		return errors.Join(errors.New("MariaDB has not stopped"), system.Stream(ctx, nil, nil, "systemctl", "kill", "--signal=KILL", nodeapi.DatabaseUnit))
 	})
 }
 
@@ -121,21 +121,19 @@ func Start(ctx context.Context, bootstrap bool) error {
 		}
 	}
 	began := time.Now()
-	if err := errors.Join(system.Enable(nodeapi.DatabaseUnit), system.Systemctl(ctx, "start --no-block", nodeapi.DatabaseUnit)); err != nil {
+	if err := errors.Join(system.Enable(nodeapi.DatabaseUnit), system.Begin(ctx, system.StartJob, nodeapi.DatabaseUnit)); err != nil {
 		return err
 	}
 	db := open(serverSocket)
 	defer db.Close()
-	lastLook, allowedRestarts := time.Now(), -1
+	lastLook, allowedRestarts := time.Now(), system.Restarts(ctx, nodeapi.DatabaseUnit)+3
 	err := wait.Until(ctx, 100*time.Millisecond, func() error {
 		if state, err := readStatus(ctx, db); err == nil && state.primary && state.synced {
 			return nil
 		}
 		if time.Since(lastLook) > time.Second {
 			lastLook = time.Now()
-			if units, _ := system.Show(ctx, nodeapi.DatabaseUnit); len(units) == 1 && allowedRestarts < 0 {
-				allowedRestarts = units[0].Restarts + 3
-			} else if len(units) == 1 && (units[0].Restarts > allowedRestarts || units[0].State == nodeapi.Stopped) {
+			if states, _ := system.States(ctx, nodeapi.DatabaseUnit); states[nodeapi.DatabaseUnit] == nodeapi.Stopped || system.Restarts(ctx, nodeapi.DatabaseUnit) > allowedRestarts {
 				return wait.GiveUp(errors.New("MariaDB keeps stopping"))
 			}
 		}

@@ -48,6 +48,14 @@ func (m Master) tell(ctx context.Context, command string, expected ...string) er
 	return fmt.Errorf("HAProxy answered %q with: %s", command, answer)
 }
 
+// SetStates makes servers ready, drain or maint.
+func (m Master) SetStates(ctx context.Context, servers []Stat, state string) (err error) {
+	for _, server := range servers {
+		err = errors.Join(err, m.tell(ctx, "set server "+server.Backend+"/"+server.Server+" state "+state))
+	}
+	return err
+}
+
 // Reload returns once a new worker has taken over the listening sockets.
 func (m Master) Reload(ctx context.Context) error {
 	answer, err := m.ask(ctx, "reload")

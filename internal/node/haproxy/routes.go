@@ -47,7 +47,7 @@ func serverLine(name string, server nodeapi.Server, backend string) string {
 	if backend != nodeapi.MainBackend && serves(server, nodeapi.MainBackend) {
 		id += 1000 // a service that is moving has both kinds of node for a moment
 	}
-	return fmt.Sprintf("%s %s:%d id %d check inter 1s fastinter 500ms downinter 250ms fall 3 rise 2 maxconn 3000", name, server.Address, nodeapi.CachePort, id)
+	return fmt.Sprintf("%s %s:%d id %d check inter 1s fastinter 500ms downinter 250ms fall 3 rise 1 maxconn 3000", name, server.Address, nodeapi.CachePort, id)
 }
 
 // stickyRules tie a client to its cookie. One that keeps no cookies gets the same value each time, from its

@@ -10,9 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/dbus"
+
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/wait"
 )
 
 // UnitDir holds the units that Primetime writes.
@@ -20,27 +24,59 @@ const UnitDir = "/etc/systemd/system"
 
 const wantsDir = UnitDir + "/multi-user.target.wants"
 
-// Systemctl runs a verb on units. A failure carries the end of their log.
-func Systemctl(ctx context.Context, verb string, units ...string) error {
-	if len(units) == 0 {
-		return nil
+// manager is systemd's own socket. Starting systemctl would cost ten times the call, several times a deploy.
+var manager = sync.OnceValues(func() (*dbus.Conn, error) { return dbus.NewSystemdConnectionContext(context.Background()) })
+
+// Job is something that systemd can do to a unit.
+type Job func(conn *dbus.Conn, ctx context.Context, unit, mode string, result chan<- string) (int, error)
+
+// The jobs. The last two leave a stopped unit alone.
+var (
+	StartJob      Job = (*dbus.Conn).StartUnitContext
+	StopJob       Job = (*dbus.Conn).StopUnitContext
+	RestartJob    Job = (*dbus.Conn).RestartUnitContext
+	TryRestartJob Job = (*dbus.Conn).TryRestartUnitContext
+	TryReloadJob  Job = (*dbus.Conn).ReloadOrTryRestartUnitContext
+)
+
+func submit(ctx context.Context, job Job, unit string, result chan<- string) error {
+	conn, err := manager()
+	if err == nil {
+		_, err = job(conn, ctx, unit, "replace", result)
 	}
-	began := time.Now()
-	if _, err := Output(ctx, "systemctl", append(strings.Fields(verb), units...)...); err != nil {
-		states, _ := Show(ctx, units...)
-		var failed []string
-		for _, unit := range states {
-			if unit.State != nodeapi.Running {
-				failed = append(failed, unit.Name)
-			}
-		}
-		if len(failed) == 0 {
-			return fmt.Errorf("%w\n%s", err, Journal(began, units...))
-		}
-		return fmt.Errorf("cannot %s %s\n%s", verb, strings.Join(failed, ", "), Journal(began, failed...))
+	if err != nil {
+		return fmt.Errorf("%s: %w", unit, err)
 	}
 	return nil
 }
+
+// Begin starts a job on units, and does not wait for it.
+func Begin(ctx context.Context, job Job, units ...string) error {
+	return wait.Each(units, func(unit string) error { return submit(ctx, job, unit, nil) })
+}
+
+// Run waits for a job on units. A failure carries the end of the unit's log.
+func Run(ctx context.Context, job Job, units ...string) error {
+	began := time.Now()
+	return wait.Each(units, func(unit string) error {
+		result := make(chan string, 1)
+		if err := submit(ctx, job, unit, result); err != nil {
+			return err
+		}
+		outcome := "still busy"
+		select {
+		case outcome = <-result:
+		case <-ctx.Done():
+		}
+		if outcome == "done" || outcome == "skipped" {
+			return nil
+		}
+		return fmt.Errorf("%s: %s\n%s", unit, outcome, Journal(began, unit))
+	})
+}
+
+// Start starts units, and waits until they are up.
+func Start(ctx context.Context, units ...string) error { return Run(ctx, StartJob, units...) }
 
 // Journal returns the last lines that units have logged since a time.
 func Journal(since time.Time, units ...string) string {
@@ -62,38 +98,30 @@ func Journal(since time.Time, units ...string) string {
 
 var chatter = regexp.MustCompile(`^Start(ed|ing) \S+\.service|\.service: (Scheduled restart|Failed with result|Consumed|Deactivated)`)
 
-// Unit is a unit's state.
-type Unit struct {
-	Name     string
-	State    nodeapi.UnitState
-	Restarts int
+// States returns the state of each loaded unit that a name or a pattern matches. Others are stopped.
+func States(ctx context.Context, patterns ...string) (map[string]nodeapi.UnitState, error) {
+	states := map[string]nodeapi.UnitState{}
+	if len(patterns) == 0 {
+		return states, nil
+	}
+	conn, err := manager()
+	if err != nil {
+		return nil, err
+	}
+	units, err := conn.ListUnitsByPatternsContext(ctx, nil, patterns)
+	for _, unit := range units {
+		states[unit.Name] = map[string]nodeapi.UnitState{
+			"active": nodeapi.Running, "reloading": nodeapi.Running, "activating": nodeapi.Starting, "deactivating": nodeapi.Stopping,
+		}[unit.ActiveState]
+	}
+	return states, err
 }
 
-// Show returns the state of units. A pattern matches the loaded ones.
-func Show(ctx context.Context, names ...string) (units []Unit, err error) {
-	if len(names) == 0 {
-		return nil, nil
-	}
-	output, err := Output(ctx, "systemctl", append([]string{"show", "--property=Id,ActiveState,NRestarts"}, names...)...)
-	for block := range strings.SplitSeq(strings.TrimSpace(output), "\n\n") {
-		var unit Unit
-		for line := range strings.SplitSeq(block, "\n") {
-			switch key, value, _ := strings.Cut(line, "="); key {
-			case "Id":
-				unit.Name = value
-			case "ActiveState":
-				unit.State = map[string]nodeapi.UnitState{
-					"active": nodeapi.Running, "reloading": nodeapi.Running, "activating": nodeapi.Starting, "deactivating": nodeapi.Stopping,
-				}[value]
-			case "NRestarts":
-				unit.Restarts, _ = strconv.Atoi(value)
-			}
-		}
-		if unit.Name != "" {
-			units = append(units, unit)
-		}
-	}
-	return units, err
+// Restarts counts how often systemd has restarted a unit since it was started.
+func Restarts(ctx context.Context, unit string) int {
+	text, _ := Output(ctx, "systemctl", "show", "--value", "--property=NRestarts", unit)
+	count, _ := strconv.Atoi(strings.TrimSpace(text))
+	return count
 }
 
 var instance = regexp.MustCompile(`@[^.]+`)
