@@ -74,7 +74,7 @@ func (f *fleet) prepareCapistrano() (dir string) {
 
 // settle lets background work end, ours and the kernel's, so that neither tool is timed on the other's.
 func (f *fleet) settle() {
-	eventually(f.t, 5*time.Minute, "old releases to be deleted", func() bool { return exec.Command("pgrep", "-f", "^find /srv/app/trash").Run() != nil })
+	eventually(f.t, 5*time.Minute, "the nodes' housework", func() bool { return exec.Command("pgrep", "-f", "^(find|cp) .*/srv/app/(trash|spares)").Run() != nil })
 	syscall.Sync()
 }
 
@@ -122,9 +122,12 @@ database: {nodes: 1}
 	f.fill(5000, 1)
 	commit("new")
 	compare("deploy a wholly new 60 MB release", ours("new", "--all-at-once"), "Capistrano", theirs("new").took, 1)
+}
 
-	// Two nodes show the CLI's memory as well as twenty, and spare 11 GB of disk.
-	f.run("scale", "2")
+// TestBenchDeployMemory uses two nodes, which spares 11 GB of disk: all nodes share one copy of what is sent.
+func TestBenchDeployMemory(t *testing.T) {
+	f := newProbe(t, "large", "web: {nodes: 2}\ndatabase: {nodes: 1}\n")
+	f.up()
 	for _, files := range []int{5000, 50000} {
 		f.fill(files, uint64(files%251))
 		took := f.timeCLI(1, "deploy", "--all-at-once")

@@ -8,7 +8,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -42,8 +41,18 @@ func run(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	switch args[0] {
+	case "serve":
+		outliveTheCLI()
+		return node.ServeAll(ctx, os.Stdin, os.Stdout)
 	case "op":
-		return operate(ctx, args[1], args[2])
+		allowed, err := time.ParseDuration(args[2])
+		if err != nil {
+			return err
+		}
+		outliveTheCLI()
+		return node.Serve(ctx, args[1], allowed, os.Stdin, os.Stdout)
+	case "spare":
+		return app.MakeSpare(ctx, args[1])
 	case "stop":
 		return app.Stop(ctx, args[1])
 	case "cron":
@@ -62,18 +71,4 @@ func run(args []string) error {
 	return fmt.Errorf("unknown command %q; this program is run by primetime and systemd", args[0])
 }
 
-func operate(ctx context.Context, name, allowed string) error {
-	// Most operations last milliseconds, which collecting garbage would double.
-	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(256 << 20)
-	limit, err := time.ParseDuration(allowed)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	// An operation stuck on a connection that died silently would hold its lock for ever.
-	time.AfterFunc(limit+time.Minute, func() { log.Fatalf("%s ran out of time", name) })
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) // it finishes even if the CLI has gone
-	return node.Serve(ctx, name, os.Stdin, os.Stdout)
-}
+func outliveTheCLI() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) }

@@ -33,6 +33,10 @@ func (c *checker) app() {
 	}
 	if app.Public != "" {
 		c.insideSource("app.public", &app.Public)
+		holdsUploads := slices.ContainsFunc(app.Shared, func(folder string) bool { return strings.HasPrefix(path.Clean(folder)+"/", app.Public+"/") })
+		if _, err := os.Lstat(filepath.Join(source, app.Public)); err != nil && app.Build == "" && !holdsUploads {
+			c.warn("app.public", "%q is not in app.source and no build makes it, so nginx has nothing to serve; check its spelling", app.Public)
+		}
 	}
 	for i := range app.SetupFiles {
 		key := indexed("app.setup_files", i)

@@ -121,6 +121,9 @@ func parse(file string) (*yaml.Node, *Problem) {
 			}
 			problem.Message = "not valid YAML at or just after this line (" + problem.Message +
 				"); save it as UTF-8, indent with spaces, and quote values that hold a colon or start with *"
+			if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
+				problem.Message += fmt.Sprintf("; line %d has a no-break space, as text pasted from a web page may, so retype its spaces", bytes.Count(before, []byte("\n"))+1)
+			}
 			return nil, problem
 		case document.Content[0].Tag == "!!null":
 		case root != nil:

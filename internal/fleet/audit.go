@@ -26,6 +26,9 @@ type AuditEntry struct {
 func (f *Fleet) Act(ctx context.Context, line string, run func(context.Context) error) error {
 	holder := store.NewHolder(f.access.Command)
 	if f.lock != nil {
+		for _, machine := range f.Inventory().Machines { // while the lease is taken and the project is read
+			go func(ctx context.Context) { _, _ = f.Host(machine.Name).Client(ctx) }(ctx)
+		}
 		var lost context.CancelCauseFunc
 		ctx, lost = context.WithCancelCause(ctx)
 		defer lost(nil)

@@ -155,7 +155,7 @@ func (f *Fleet) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, host := range f.hosts {
-		go host.Close() // one that is still dialling a dead node must not hold up the exit
+		host.Close()
 	}
 	if f.lock != nil {
 		f.lock.Close()

@@ -3,11 +3,15 @@ package node
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
+	"log"
+	"strings"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/app"
 	"github.com/primetime-cli/primetime/internal/node/galera"
@@ -79,8 +83,34 @@ func operations() []operation {
 	}
 }
 
+// ServeAll answers one request after another, until its input ends.
+func ServeAll(ctx context.Context, input io.Reader, output io.Writer) error {
+	for requests, replies := gob.NewDecoder(input), gob.NewEncoder(output); ctx.Err() == nil; {
+		var request nodeapi.Request
+		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		var result bytes.Buffer
+		var reply nodeapi.Reply
+		if err := Serve(ctx, request.Name, request.Allowed, bytes.NewReader(request.Input), &result); err != nil {
+			reply.Error = strings.TrimSpace(err.Error())
+		}
+		reply.Output = result.Bytes()
+		if err := replies.Encode(reply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Serve runs the named operation.
-func Serve(ctx context.Context, name string, input io.Reader, output io.Writer) error {
+func Serve(ctx context.Context, name string, allowed time.Duration, input io.Reader, output io.Writer) error {
+	ctx, cancel := context.WithTimeout(ctx, allowed)
+	defer cancel()
+	// An operation stuck on a connection that died silently would hold its lock for ever.
+	defer time.AfterFunc(allowed+time.Minute, func() { log.Fatalf("%s ran out of time", name) }).Stop()
 	for _, op := range operations() {
 		if op.name != name {
 			continue

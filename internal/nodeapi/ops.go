@@ -1,9 +1,27 @@
 // Package nodeapi is the contract between the CLI and primetime-node: the operations, their values and the
-// paths that both sides know. An operation is one SSH command; its request and result travel as gob.
+// paths that both sides know. An operation travels over SSH, with its request and result as gob.
 // The CLI always calls the node program that it was built with, so the wire format needs no version.
 package nodeapi
 
-import "github.com/primetime-cli/primetime/internal/tree"
+import (
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/tree"
+)
+
+// Request carries a small operation to `primetime-node serve`. A large one is `primetime-node op NAME ALLOWED`,
+// with Input and Output on its standard streams.
+type Request struct {
+	Name    string
+	Allowed time.Duration
+	Input   []byte
+}
+
+// Reply answers a Request.
+type Reply struct {
+	Output []byte
+	Error  string
+}
 
 // None stands for no request or no result.
 type None = struct{}

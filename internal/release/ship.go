@@ -64,7 +64,7 @@ func (s *Shipment) To(ctx context.Context, host *remote.Host, base string) error
 	if err != nil {
 		return err
 	}
-	pack, err := s.packs.get(base+lacking.Digest(), func() (*io.SectionReader, error) { return s.pack(ctx, slices.Concat(delta.files, lacking)) })
+	pack, err := s.packs.get(base+lacking.Digest(), func() (*io.SectionReader, error) { return s.pack(ctx, append(slices.Clip(delta.files), lacking...)) })
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (s *Shipment) compare(ctx context.Context, host *remote.Host, base string) 
 	}
 	delta, encoded := manifest.Since(old), new(bytes.Buffer)
 	err = gob.NewEncoder(encoded).Encode(delta)
-	return change{delta.Changed.Filter(func(entry tree.Entry) bool { return entry.Mode.IsRegular() }), encoded.Bytes()}, err
+	return change{slices.DeleteFunc(delta.Changed, func(entry tree.Entry) bool { return !entry.Mode.IsRegular() }), encoded.Bytes()}, err
 }
 
 func (s *Shipment) pack(ctx context.Context, files tree.Manifest) (*io.SectionReader, error) {

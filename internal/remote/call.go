@@ -16,6 +16,7 @@ import (
 
 const (
 	commandNotFound = 127
+	inlineBytes     = 256 << 10
 	errorBytes      = 6000
 )
 
@@ -49,10 +50,14 @@ func Do[Request any](ctx context.Context, h *Host, op nodeapi.Op[Request, nodeap
 // Send runs an operation that reads bulk input. An earlier Call must have put the node's program in place.
 func Send[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Request, Result], request Request, bulk io.Reader) (result Result, err error) {
 	output := new(bytes.Buffer)
-	if err := h.operate(ctx, op.Name, request, bulk, output); err != nil {
-		return result, err
+	if sized, known := bulk.(interface{ Size() int64 }); bulk != nil && (!known || sized.Size() > inlineBytes) {
+		err = h.operate(ctx, op.Name, request, bulk, output)
+	} else {
+		err = h.operateInline(ctx, op.Name, request, bulk, output)
 	}
-	err = gob.NewDecoder(output).Decode(&result)
+	if err == nil {
+		err = gob.NewDecoder(output).Decode(&result)
+	}
 	return result, err
 }
 
@@ -95,26 +100,48 @@ func Pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
 	return consume(reader)
 }
 
-func (h *Host) operate(ctx context.Context, name string, request any, bulk io.Reader, output io.Writer) error {
-	encoded := new(bytes.Buffer)
-	if err := gob.NewEncoder(encoded).Encode(request); err != nil {
-		return err
-	}
-	input := io.Reader(encoded)
-	if bulk != nil {
-		input = io.MultiReader(encoded, bulk)
-	}
+// encode returns an operation's input, and how long the node may take. The node gives up a little sooner than the
+// caller, so that its own account of what it waited for arrives in time.
+func encode(ctx context.Context, request any, bulk io.Reader) (input io.Reader, allowed time.Duration, err error) {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
-		return fmt.Errorf("%s has no deadline", name)
+		return nil, 0, errors.New("an operation was given no deadline")
 	}
-	// The node gives up a little sooner, so that its own account of what it waited for arrives in time.
-	allowed := time.Until(deadline)
-	allowed -= min(allowed/10, 3*time.Second)
+	allowed = time.Until(deadline)
+	encoded := new(bytes.Buffer)
+	err = gob.NewEncoder(encoded).Encode(request)
+	if input = encoded; bulk != nil {
+		input = io.MultiReader(encoded, bulk)
+	}
+	return input, allowed - min(allowed/10, 3*time.Second), err
+}
+
+func (h *Host) operateInline(ctx context.Context, name string, request any, bulk io.Reader, output *bytes.Buffer) error {
+	input, allowed, err := encode(ctx, request, bulk)
+	if err != nil {
+		return err
+	}
+	whole, err := io.ReadAll(input)
+	if err != nil {
+		return err
+	}
+	reply, err := h.exchange(ctx, nodeapi.Request{Name: name, Allowed: allowed, Input: whole})
+	output.Write(reply)
+	return err
+}
+
+// operate gives an operation a process of its own, whose standard streams carry its bulk.
+func (h *Host) operate(ctx context.Context, name string, request any, bulk io.Reader, output io.Writer) error {
+	input, allowed, err := encode(ctx, request, bulk)
+	if err != nil {
+		return err
+	}
+	return h.runProgram(ctx, shell.Join("op", name, allowed.String()), input, output)
+}
+
+func (h *Host) runProgram(ctx context.Context, args string, input io.Reader, output io.Writer) error {
 	complaint := &tail.Buffer{Limit: errorBytes}
-	err := h.Run(ctx, Command{
-		Line: "exec " + shell.Join(h.Program.Path(), "op", name, allowed.Round(time.Millisecond).String()), Stdin: input, Stdout: output, Stderr: complaint,
-	})
+	err := h.Run(ctx, Command{Line: "exec " + h.Program.Path() + " " + args, Stdin: input, Stdout: output, Stderr: complaint})
 	if exit, ok := errors.AsType[ExitError](err); ok && exit.Status != commandNotFound && complaint.String() != "" {
 		return errors.New(complaint.String())
 	}

@@ -8,9 +8,11 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/primetime-cli/primetime/internal/nodebin"
 )
@@ -31,18 +33,32 @@ type Host struct {
 	Login   ssh.Signer
 	Program nodebin.Program
 
-	mu     sync.Mutex
-	client *ssh.Client
+	dialling singleflight.Group
+	client   atomic.Pointer[ssh.Client]
+
+	linesMu sync.Mutex
+	idle    []*line
 }
 
 // Client returns the open connection, for callers that need a terminal.
 func (h *Host) Client(ctx context.Context) (*ssh.Client, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.client != nil {
-		return h.client, nil
+	// Callers share one attempt, and each waits for it no longer than its own deadline.
+	attempt := h.dialling.DoChan("", func() (any, error) {
+		if client := h.client.Load(); client != nil {
+			return client, nil
+		}
+		return h.connect()
+	})
+	select {
+	case result := <-attempt:
+		return result.Val.(*ssh.Client), result.Err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("no answer over SSH: %w", context.Cause(ctx))
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+}
+
+func (h *Host) connect() (*ssh.Client, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
 	defer cancel()
 	conn, err := h.Dial(ctx)
 	if err != nil {
@@ -60,13 +76,14 @@ func (h *Host) Client(ctx context.Context) (*ssh.Client, error) {
 		},
 	})
 	if !stop() {
-		return nil, fmt.Errorf("no answer over SSH: %w", context.Cause(ctx))
+		return nil, fmt.Errorf("no answer over SSH within %s", handshakeTimeout)
 	} else if err != nil {
 		return nil, err
 	}
-	h.client = ssh.NewClient(connection, channels, requests)
-	go h.watch(h.client)
-	return h.client, nil
+	client := ssh.NewClient(connection, channels, requests)
+	h.client.Store(client)
+	go h.watch(client)
+	return client, nil
 }
 
 // watch drops a connection whose other end has died, so that a long step does not wait out its whole deadline.
@@ -86,20 +103,13 @@ func (h *Host) watch(client *ssh.Client) {
 }
 
 func (h *Host) drop(client *ssh.Client) {
+	h.client.CompareAndSwap(client, nil)
 	client.Close()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.client == client {
-		h.client = nil
-	}
 }
 
 // Close ends the connection. The next command opens another.
 func (h *Host) Close() {
-	h.mu.Lock()
-	client := h.client
-	h.mu.Unlock()
-	if client != nil {
+	if client := h.client.Load(); client != nil {
 		h.drop(client)
 	}
 }

@@ -60,13 +60,8 @@ func (m Manifest) Find(path string) (Entry, bool) {
 }
 
 // Filter returns the entries that keep accepts.
-func (m Manifest) Filter(keep func(Entry) bool) (kept Manifest) {
-	for _, entry := range m {
-		if keep(entry) {
-			kept = append(kept, entry)
-		}
-	}
-	return kept
+func (m Manifest) Filter(keep func(Entry) bool) Manifest {
+	return slices.DeleteFunc(slices.Clone(m), func(entry Entry) bool { return !keep(entry) })
 }
 
 // Digest identifies the tree's names, modes and content.

@@ -6,9 +6,9 @@ import (
 	"context"
 	"encoding/gob"
 	"errors"
-	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -133,10 +133,6 @@ func FillRelease(_ context.Context, id string, input io.Reader) (none nodeapi.No
 	if err != nil {
 		return none, err
 	}
-	manifest, err := readManifest(draftFile)
-	if err != nil {
-		return none, err
-	}
 	root, err := os.OpenRoot(releaseDir(id))
 	if err != nil {
 		return none, err
@@ -148,12 +144,27 @@ func FillRelease(_ context.Context, id string, input io.Reader) (none nodeapi.No
 		return none, err
 	}
 	defer stream.Close()
+	var folder *os.Root
+	var folderName string
+	closeFolder := func() {
+		if folder != nil {
+			folder.Close()
+		}
+	}
+	defer closeFolder()
 	counted := &countingReader{Reader: stream}
 	err = tree.Unpack(counted, func(entry tree.Entry, content io.Reader) error {
-		if wanted, _ := manifest.Find(entry.Path); wanted.Same(entry) {
-			return owner.Write(root, entry.Path, wanted, content)
+		if dir, name := path.Split(entry.Path); dir == "" {
+			return owner.Write(root, name, entry, content)
+		} else if dir != folderName { // files come folder by folder, and opening each one's whole path is slow
+			next, err := root.OpenRoot(dir)
+			if err != nil {
+				return err
+			}
+			closeFolder()
+			folder, folderName = next, dir
 		}
-		return fmt.Errorf("%q is not part of release %s", entry.Path, id)
+		return owner.Write(folder, path.Base(entry.Path), entry, content)
 	})
 	if err == nil && counted.bytes == 0 {
 		err = errors.New("the release's files never arrived")

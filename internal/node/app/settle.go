@@ -38,7 +38,11 @@ func Settle(ctx context.Context, keep []string) error {
 		return err
 	}
 	defer held.Close()
-	return prune(keep)
+	if err := prune(keep); err != nil || len(spares()) > 0 {
+		return err
+	}
+	self, err := os.Executable()
+	return errors.Join(err, whenIdle(self, "spare", live.app.Release)) // a node that keeps every release frees no folder
 }
 
 // drain stops an idle slot's processes once they have answered their last request.
@@ -83,9 +87,14 @@ func prune(keep []string) error {
 	if litter, _ := os.ReadDir(trashDir); len(litter) == 0 {
 		return err
 	}
-	sweeper := exec.Command("chrt", "--idle", "0", "find", trashDir, "-mindepth", "1", "-delete")
-	sweeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	return errors.Join(err, sweeper.Start())
+	return errors.Join(err, whenIdle("find", trashDir, "-mindepth", "1", "-delete"))
+}
+
+// whenIdle starts housework that takes only the processor time that nothing else wants.
+func whenIdle(args ...string) error {
+	cmd := exec.Command("chrt", append([]string{"--idle", "0"}, args...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd.Start()
 }
 
 const trashDir = nodeapi.AppDir + "/trash"

@@ -2,8 +2,8 @@ package app
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -32,14 +32,25 @@ func spares() (dirs []string) {
 	return dirs
 }
 
-// SeedSpares gives an image its spares, as hard links to its release.
-func SeedSpares(ctx context.Context, id string) error {
-	err := os.MkdirAll(sparesDir, 0o700)
-	for i := range maxSpares {
-		spare := fmt.Sprintf("%s/%d", sparesDir, i)
-		err = errors.Join(err, system.Stream(ctx, nil, nil, "cp", "--archive", "--link", releaseDir(id), spare), os.Link(filepath.Join(manifestsDir, id), spare+manifestSuffix))
+// SeedSpares gives an image its spares.
+func SeedSpares(ctx context.Context, id string) (err error) {
+	for range maxSpares {
+		err = errors.Join(err, MakeSpare(ctx, id))
 	}
 	return err
+}
+
+// MakeSpare makes one from hard links to a release. It counts only once its manifest is there.
+func MakeSpare(ctx context.Context, id string) error {
+	spare := filepath.Join(sparesDir, rand.Text())
+	err := errors.Join(os.MkdirAll(sparesDir, 0o700), system.Stream(ctx, nil, nil, "cp", "--archive", "--link", releaseDir(id), spare))
+	if err == nil {
+		err = os.Link(filepath.Join(manifestsDir, id), spare+manifestSuffix)
+	}
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(spare))
+	}
+	return nil
 }
 
 // keepAsSpare reports whether it has taken the release's folder.

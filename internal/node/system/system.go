@@ -119,10 +119,14 @@ func Lock(ctx context.Context, name string) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return file, wait.Until(ctx, 50*time.Millisecond, func() error {
+	err = wait.Until(ctx, 50*time.Millisecond, func() error {
 		if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 			return errors.New("an operation of an earlier command is still running on the node")
 		}
 		return nil
 	})
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
