@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 GO_BUILD := go build -trimpath -buildvcs=false
 ARCH := $(shell go env GOARCH)
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
-GO_TEST := go test -trimpath -count=1 $(if $(SUDO),-exec 'sudo -E')
+GO_TEST := go test -trimpath -count=1 $(if $(SUDO),-exec 'sudo -E env "PATH=$(PATH)"')
 export PRIMETIME_BINARY := $(CURDIR)/bin/primetime
 LINTER := bin/golangci-lint
 LINTER_VERSION := v2.15.0

@@ -83,7 +83,7 @@ func badReleases(f *fleet) {
 	fails := func(edition, app, deploy string, phrases ...string) {
 		t.Helper()
 		f.edit(edition)
-		f.configure(app + releaseSettings + "deploy: {keep: 3, canary: 2s, " + deploy + "}\n")
+		f.configure(app + releaseSettings + "deploy: {keep: 3, canary: 4s, " + deploy + "}\n")
 		f.expect(1, words("deploy"), append(phrases, "Release 1.0 is still live")...)
 		f.serves("good", "1.0")
 		f.expectShape(1, 3, 1)
@@ -93,6 +93,7 @@ func badReleases(f *fleet) {
 	fails("deaf", "", "", "ship-web-1", "nothing answers on 127.0.0.1:$PORT")
 	fails("sick", "", "", "GET /up with Host: localhost answered 500: the cellar is flooded")
 	fails("errors", "", "", "fails a page that the old release serves", "the checkout is on fire")
+	fails("bad-worker", "", "", "the worker keeps crashing", "the worker is on strike")
 	fails("bad-migration", "", "", "ship-web-1: run app.migrate", "the migration is broken")
 	fails("fine", "  build: echo no compiler >&2; false\n", "", "release: build", "app.build failed", "no compiler")
 	fails("fine", "", "before: 'echo not today; exit 3'", "ship-web-1: run deploy.before", "exit status 3", "not today")

@@ -26,7 +26,7 @@ func TestDrillDeploysOnOneNode(t *testing.T)  { deployUnderLoad(t, 1, 10, "") }
 func TestDrillDeploysOnSixNodes(t *testing.T) { deployUnderLoad(t, 6, 10, "") }
 
 func TestDrillABlockedProcess(t *testing.T) {
-	normal, blocked := blockedProcess(t, 30)
+	_, normal, blocked := blockedProcess(t, 30)
 	usual, during := normal[len(normal)*99/100], blocked[len(blocked)*99/100]
 	t.Logf("p99 is %s over %d requests, and %s over %d with one of four processes blocked", usual, len(normal), during, len(blocked))
 	if during > 2*usual {

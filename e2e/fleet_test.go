@@ -119,7 +119,7 @@ func (f *fleet) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 12*time.Minute)
 	f.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Dir, cmd.Env = f.dir, append(os.Environ(), "PRIMETIME_HOME="+f.home)
+	cmd.Dir, cmd.Env = f.dir, append(os.Environ(), "PRIMETIME_HOME="+f.home, "SUDO_UID=", "SUDO_USER=") // the folders are root's
 	return cmd
 }
 

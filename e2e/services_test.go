@@ -35,8 +35,8 @@ func (f *fleet) latencies(span time.Duration) (all []time.Duration) {
 }
 
 // blockedProcess runs four single-threaded processes, and leaves the fleet to find out that they are.
-func blockedProcess(t *testing.T, seconds int) (normal, blocked []time.Duration) {
-	f := newProject(t, "block", "testdata/probe")
+func blockedProcess(t *testing.T, seconds int) (f *fleet, normal, blocked []time.Duration) {
+	f = newProject(t, "block", "testdata/probe")
 	f.write("primetime.yaml", "name: block\n"+strings.Replace(probeApp, "probe.py serve", "probe.py serve one", 1)+"  processes: 4\n"+smallest)
 	f.up()
 	span := time.Duration(seconds) * time.Second
@@ -51,14 +51,27 @@ func blockedProcess(t *testing.T, seconds int) (normal, blocked []time.Duration)
 	time.Sleep(200 * time.Millisecond)
 	blocked = f.latencies(span - time.Second)
 	blocker.Wait()
-	return normal, blocked
+	return f, normal, blocked
 }
 
 // TestNoRequestQueuesBehindABlockedProcess needs no fine timing: one that did would wait for seconds.
 func TestNoRequestQueuesBehindABlockedProcess(t *testing.T) {
-	if _, blocked := blockedProcess(t, 6); slices.Max(blocked) > 3*time.Second {
+	f, _, blocked := blockedProcess(t, 6)
+	if slices.Max(blocked) > 3*time.Second {
 		t.Errorf("a request waited %s", slices.Max(blocked))
 	}
+
+	// With its only process blocked, the request behind runs out of queue time, and the blocker out of its own.
+	f.configure("  concurrency: 1\ntimeouts: {queue: 500ms, request: 4s}\n" + smallest)
+	f.run("deploy", "--all-at-once")
+	blocker, v := make(chan reply), f.visitor()
+	go func() {
+		r, _ := v.try(http.MethodPost, "/slow?seconds=30", "")
+		blocker <- r
+	}()
+	eventually(t, 3*time.Second, "the blocker", func() bool { return f.status().Nodes[1].Requests == 1 })
+	contains(t, f.visitor().expect(http.StatusServiceUnavailable, http.MethodGet, "/", "").body, "back in a moment")
+	equal(t, "the blocker's status", (<-blocker).status, http.StatusGatewayTimeout)
 }
 
 func TestServices(t *testing.T) {

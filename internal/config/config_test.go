@@ -125,7 +125,7 @@ func TestProblemsNameLineKeyAndRemedy(t *testing.T) {
 		minimal + "services: [{name: api}]":                                     "services[0].paths: is required",
 		"name: shop\napp: {runtime: gunicorn}":                                  "app.entry: must name the WSGI application",
 		"name: shop\napp: {runtime: pumma}":                                     `did you mean "puma"?`,
-		"name: shop\napp:\u00a0{web: x}\nweb: {}":                               "no-break space",
+		"name:\u00a0shop\napp:\n  web: x":                                       "no-break space",
 		minimal + "---\nname: other":                                            "second YAML document",
 		minimal + "event: {schedule: [{at: \"2027-11-07 01:30\", down: true}]}": "event.timezone: is required",
 		minimal + "mail: {provider: sendgrid}\nprovider: {forward: [\"smtp.sendgrid.net:2525\"]}": "set SMTP_PASSWORD",

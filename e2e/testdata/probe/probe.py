@@ -58,6 +58,8 @@ def perform(kind, subject):
 
 
 def work(queue):
+    if EDITION == "bad-worker":
+        sys.exit("the worker is on strike")
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     pause = 0
     while not signal.sigtimedwait({signal.SIGTERM}, pause):

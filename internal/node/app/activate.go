@@ -60,6 +60,8 @@ func Activate(ctx context.Context, activation nodeapi.Activation) error {
 	if lately := before.Minus(atStart); lately.Rate() > before.Rate() {
 		before = lately
 	}
+	workerWasWell := activation.Watch > 0 && system.Crashes(began.Add(-time.Minute), nodeapi.WorkerUnit) == 0
+	switched := time.Now()
 	if err := goLive(ctx, next, before); err != nil || !moving {
 		return err
 	}
@@ -67,6 +69,9 @@ func Activate(ctx context.Context, activation nodeapi.Activation) error {
 		if err := errors.Join(errorCounts(ctx).Jump(), serving(ctx)); err != nil && next.other().running() {
 			return errors.Join(withLog(err), goLive(ctx, next.other(), before))
 		}
+	}
+	if workerWasWell && next.other().running() && system.Crashes(switched, nodeapi.WorkerUnit) >= 2 {
+		return errors.Join(fmt.Errorf("the worker keeps crashing\n%s", system.Journal(switched, nodeapi.WorkerUnit)), goLive(ctx, next.other(), before))
 	}
 	return ctx.Err()
 }

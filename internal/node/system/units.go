@@ -78,17 +78,26 @@ func Run(ctx context.Context, job Job, units ...string) error {
 // Start starts units, and waits until they are up.
 func Start(ctx context.Context, units ...string) error { return Run(ctx, StartJob, units...) }
 
-// Journal returns the last lines that units have logged since a time.
-func Journal(since time.Time, units ...string) string {
+func readJournal(since time.Time, units ...string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // the operation's own time may be up
 	defer cancel()
-	args := []string{"--output=cat", "--lines=60", "--quiet", fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)}
+	args := []string{"--output=cat", "--lines=300", "--quiet", fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000)}
 	for _, unit := range units {
 		args = append(args, "--unit="+unit)
 	}
 	log, _ := Output(ctx, "journalctl", args...)
+	return log
+}
+
+// Crashes counts how often a unit has lately ended in failure.
+func Crashes(since time.Time, unit string) int {
+	return strings.Count(readJournal(since, unit), unit+": Failed with result")
+}
+
+// Journal returns the last lines that units have logged since a time.
+func Journal(since time.Time, units ...string) string {
 	var lines []string
-	for line := range strings.Lines(log) {
+	for line := range strings.Lines(readJournal(since, units...)) {
 		if !slices.Contains(lines, line) && !chatter.MatchString(line) { // a crash repeats at each restart
 			lines = append(lines, line)
 		}
