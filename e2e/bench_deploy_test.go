@@ -74,7 +74,9 @@ func (f *fleet) prepareCapistrano() (dir string) {
 
 // settle lets background work end, ours and the kernel's, so that neither tool is timed on the other's.
 func (f *fleet) settle() {
-	eventually(f.t, 5*time.Minute, "the nodes' housework", func() bool { return exec.Command("pgrep", "-f", "^(find|cp) .*/srv/app/(trash|spares)").Run() != nil })
+	eventually(f.t, 5*time.Minute, "the nodes' housework", func() bool {
+		return exec.Command("pgrep", "-f", "^(find /srv/app/trash|/opt/primetime/[0-9a-f]+ spares)").Run() != nil
+	})
 	syscall.Sync()
 }
 

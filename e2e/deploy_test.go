@@ -176,14 +176,16 @@ func oddFilesAndSecrets(f *fleet) {
 		return f.finish(cmd).stdout
 	}
 	f.edit("odd")
+	local("mkdir filler; cd filler; touch $(seq 100)") // so that most of each release is unchanged, and spares suit it
 	for _, change := range []string{
 		`mkdir -p odd/empty odd/was-folder; cd odd; touch -- "$(printf 'a b\n"\377')" -rf '$(id)' 'é🎉' was-folder/x was-file; echo one >tool; chmod 750 tool; ln -s ../nowhere link; ln -s /etc absolute`,
 		`cd odd; rm -r was-folder was-file link; touch was-folder; mkdir was-file; ln -s tool link; chmod 600 -- -rf`,
+		`chmod 700 odd; touch odd/1`, `touch odd/2`, `sleep 3; chmod 755 odd; touch odd/3`, // by now it lands in spares that the app has used
 	} {
 		local(change)
 		f.run("deploy")
 		equal(t, "the files", f.run("run", "--node", "web-3", "--", list), local(list))
-		f.run("run", "--node", "web-3", "--", "echo altered in place >odd/tool") // which the next release must not inherit
+		f.run("run", "--node", "web-3", "--", "echo altered in place >odd/tool; touch odd/empty/litter") // which the next release must not inherit
 	}
 	check(t, os.RemoveAll(f.path("odd")))
 

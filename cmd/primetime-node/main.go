@@ -51,8 +51,9 @@ func run(args []string) error {
 		}
 		outliveTheCLI()
 		return node.Serve(ctx, args[1], allowed, os.Stdin, os.Stdout)
-	case "spare":
-		return app.MakeSpare(ctx, args[1])
+	case "spares":
+		time.Sleep(2 * time.Second) // for the deploy to end on the other nodes, which may share this processor
+		return app.TendSpares(ctx, args[1])
 	case "stop":
 		return app.Stop(ctx, args[1])
 	case "cron":

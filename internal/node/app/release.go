@@ -60,7 +60,7 @@ func DescribeRelease(_ context.Context, id string) (tree.Manifest, error) {
 	return readManifest(filepath.Join(manifestsDir, id))
 }
 
-// PrepareRelease lays out a release, from a spare and from hard links to the files that its base has unaltered.
+// PrepareRelease lays out a release, from a spare and from the files that its base has unaltered.
 func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft, input io.Reader) (missing tree.Manifest, err error) {
 	if system.Exists(filepath.Join(manifestsDir, draft.ID)) {
 		return nil, nil
@@ -98,13 +98,13 @@ func PrepareRelease(ctx context.Context, draft nodeapi.ReleaseDraft, input io.Re
 	}
 	defer root.Close()
 	for i, entry := range manifest {
-		if present[i] {
-			continue
+		if old, inPlace := present.Find(entry.Path); inPlace {
+			manifest[i].Modified = old.Modified
 		} else if !entry.Mode.IsRegular() {
 			if err := owner.Write(root, entry.Path, entry, nil); err != nil {
 				return nil, err
 			}
-		} else if unchanged(entry) && !link(releaseDir(draft.Base), dir, entry) {
+		} else if unchanged(entry) && !take(releaseDir(draft.Base), root, entry, owner, len(present) > 0) {
 			missing = append(missing, entry)
 		}
 	}
@@ -118,9 +118,26 @@ func discardOnFailure(id string, err *error) {
 	}
 }
 
-func link(from, to string, entry tree.Entry) bool {
+// take brings over a file that the base has unaltered. The few that a spare lacks are copied, so that it can be
+// a spare again that nothing else can alter; a whole release's are linked.
+func take(base string, to *os.Root, entry tree.Entry, owner tree.Owner, few bool) bool {
 	var stat unix.Stat_t
-	return unix.Lstat(from+"/"+entry.Path, &stat) == nil && intact(&stat, entry) && os.Link(from+"/"+entry.Path, to+"/"+entry.Path) == nil
+	from := filepath.Join(base, entry.Path)
+	if unix.Lstat(from, &stat) != nil || !intact(&stat, entry) {
+		return false
+	} else if !few {
+		return os.Link(from, filepath.Join(to.Name(), entry.Path)) == nil
+	}
+	file, err := os.Open(from)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	if owner.Write(to, entry.Path, entry, file) != nil {
+		_ = to.Remove(entry.Path) // it is sent instead, and a full disk shows then
+		return false
+	}
+	return true
 }
 
 // FillRelease writes the files that PrepareRelease lacked, and completes the release.

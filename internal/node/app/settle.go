@@ -38,11 +38,11 @@ func Settle(ctx context.Context, keep []string) error {
 		return err
 	}
 	defer held.Close()
-	if err := prune(keep); err != nil || len(spares()) > 0 {
+	if err := prune(keep); err != nil {
 		return err
 	}
 	self, err := os.Executable()
-	return errors.Join(err, whenIdle(self, "spare", live.app.Release)) // a node that keeps every release frees no folder
+	return errors.Join(err, whenIdle(self, "spares", live.app.Release))
 }
 
 // drain stops an idle slot's processes once they have answered their last request.
