@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -107,4 +108,26 @@ app:
 	f.up()
 	equal(t, "the version", f.visitor().get("/").body, runtime.Version())
 	equal(t, "the release", f.run("run", "--", "ls"), "go.mod\nmain.go\nserver\n")
+}
+
+// TestDrillKillDuringDestruction aims at the moment that random kills rarely hit: the backup is proved, and the
+// nodes are going.
+func TestDrillKillDuringDestruction(t *testing.T) {
+	f := newProbe(t, "last", "database: {nodes: 1}\n")
+	f.up()
+	f.visitor().post("/order?id=last", nil)
+	cmd, machines := f.command("down", "--yes"), filepath.Join(localRoot(), "fleets", f.rememberID(), "machines/[^.]*")
+	check(t, cmd.Start())
+	for deadline := time.Now().Add(time.Minute); len(must(filepath.Glob(machines))) == 5 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	check(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	f.expect(3, words("up"), "has begun destroying", "--restore")
+	backup := must(filepath.Glob(f.path("backups/*.zip")))[0]
+	check(t, os.Rename(backup, backup+".moved"))
+	f.expect(3, words("down --yes"), "is gone or altered")
+	check(t, os.Rename(backup+".moved", backup))
+	f.up("--restore", f.down())
+	same(t, "orders", f.events("order"), []string{"last"})
 }
