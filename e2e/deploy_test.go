@@ -52,7 +52,8 @@ func deployUnderLoad(t *testing.T, nodes, deploys int, settings string) *fleet {
 
 func TestDeployUnderLoad(t *testing.T) {
 	f := deployUnderLoad(t, 4, 3, "deploy: {batch: 1, canary: 1s}\n")
-	f.expect(0, words("up"), "Nothing to do") // it does not undo the rollback
+	f.write("README", "an unrelated edit")
+	f.expect(0, words("up"), "Nothing to do", "was rolled back to 1.2")
 	f.run("scale", "5")
 	f.serves("e2", "1.2")
 
@@ -157,6 +158,7 @@ func versions(f *fleet) {
 	}](t, f.run("releases", "--json"))), "[{1.10.0.1 false} {1.10.0 false} {1.9.0 true}]")
 	equal(t, "releases on a node", f.sh("web-2", "ls /srv/app/releases | wc -l"), "3")
 	f.expect(2, words("rollback 1.0"), "is not kept")
+	f.expect(3, words("deploy --version 1.0 --allow-downgrade"), "was already another release")
 	f.run("rollback", "v1.10")
 	f.serves("tagged", "1.10.0")
 	f.expect(3, words("rollback"), "no earlier release")

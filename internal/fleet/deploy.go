@@ -46,8 +46,13 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 	s.Config, s.Secrets, s.EmergencyPage, s.MailCA, s.Release.ID = project.Config, project.Secrets, project.EmergencyPage, project.MailCA, recipe.Release
 	f.access.Reporter.Hide(s.secretValues()...)
 	g.proposal = &proposal{recipe: recipe, project: s.bundle().fingerprint(), allAtOnce: options.AllAtOnce}
+	// `up` is also how a fleet is revived, so it must never bring back what was rolled back.
+	if rolledBack := state.Project != "" && state.Project != old.bundle().fingerprint(); isUp && rolledBack && g.proposal.project != old.bundle().fingerprint() {
+		f.warn("the fleet was rolled back to %s, and stays on it until the next `primetime deploy`", old.Release.Version)
+		g.proposal.project = state.Project
+	}
 	unchanged := isUp && g.proposal.project == state.Project
-	if unchanged { // so `up` does not undo a rollback
+	if unchanged {
 		s.adopt(old.bundle(), old.Release.Name)
 	} else if s.Release.Name, err = f.nameRelease(ctx, project, s.bundle(), options); err != nil {
 		return g, err

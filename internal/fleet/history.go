@@ -117,7 +117,7 @@ func (h history) nameFor(b bundle, live Release, asked, tag *release.Name, allow
 		chosen = tag
 	}
 	if len(h) > 0 && chosen.Compare(live.Name) < 0 && !allowDowngrade {
-		return release.Name{}, fault.Refused("version %s is older than %s, which is live; to go back use `primetime rollback`, or `primetime deploy --allow-downgrade`",
+		return release.Name{}, fault.Refused("version %s is older than %s, which is live; to go back use `primetime rollback`, or add --allow-downgrade to `primetime deploy`",
 			chosen.Version, live.Version)
 	}
 	if h.find(*chosen) >= 0 && !holds(*chosen) {
@@ -138,6 +138,14 @@ func (f *Fleet) nameRelease(ctx context.Context, project *config.Project, b bund
 		tag = &name
 	}
 	state := f.state()
+	if asked != nil && state.History.find(*asked) < 0 && slices.Contains(state.Versions, asked.Version) {
+		return *asked, fault.Refused("version %s was already another release; choose a new one", asked.Version)
+	}
+	for _, s := range state.History {
+		if s.RolledBack && s.Bundle.Files == b.Files && b.Files != state.Settings.Release.ID {
+			f.warn("these are the files of %s, which was rolled back", s.Version)
+		}
+	}
 	return state.History.nameFor(b, state.Settings.Release, asked, tag, options.AllowDowngrade)
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/shell"
@@ -57,6 +58,10 @@ func (t *journalText) UnmarshalJSON(data []byte) error {
 func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options LogOptions, show func(LogLine)) error {
 	if options.Lines < 0 || options.Lines > maxLogLines {
 		return fault.Usage("--lines takes 0 to %d; for more, run journalctl with `primetime exec`", maxLogLines)
+	}
+	if slices.ContainsFunc(f.state().Settings.Config.Services, func(s config.Service) bool { return s.Name == options.Service }) {
+		f.warn("service %s logs as app, together with the app's other processes", options.Service)
+		options.Service = "app"
 	}
 	if options.Service != "" && !slices.Contains(LogServices(), options.Service) {
 		return fault.Usage("there is no service %q; choose from: %s", options.Service, strings.Join(LogServices(), ", "))

@@ -35,6 +35,7 @@ type record struct {
 	Opened   bool     `json:"opened"`
 	Migrated []string `json:"migrated"`
 	History  history  `json:"history"`
+	Versions []string `json:"versions"` // all that ever went live, so that none comes to mean two things
 	// Project is the fingerprint of the bundle that the project last shipped. After a rollback it is not the live one.
 	Project  string    `json:"project"`
 	Restore  *restore  `json:"restore"`

@@ -226,7 +226,7 @@ func (p *planner) planCommit() {
 					live := shipped{Name: p.settings.Release.Name, Bundle: p.settings.bundle(), Time: time.Now().UTC(), Who: store.NewHolder("").Who}
 					r.History = r.History.with(live, p.proposal.recipe == nil, p.settings.Config.Deploy.Keep)
 				}
-				r.Settings, r.Project = p.settings, p.proposal.project
+				r.Settings, r.Project, r.Versions = p.settings, p.proposal.project, with(r.Versions, p.settings.Release.Version)
 			})
 			p.taken.Store(err == nil)
 			return err
