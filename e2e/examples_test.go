@@ -93,7 +93,8 @@ func TestDjango(t *testing.T) {
 	f.run("deploy")
 	contains(t, v.get(find(t, stylesheet, v.get("/").body)).body, "teal")
 	contains(t, v.get(find(t, stylesheet, page)).body, "system-ui")
-	f.run("scale", "3") // a late clone gets the built release from another node
+	f.run("exec", "web", "--", "cd /srv/app/current && echo >>public/static/guestbook.css && rm -f guestbook/__pycache__/__init__*")
+	f.run("scale", "3") // a late clone gets the built release from another node, whatever the app has done to it
 	contains(t, f.run("run", "--node", "web-3", "--", "cat public/static/guestbook.css"), "teal")
 }
 

@@ -93,7 +93,7 @@ func (f *Folder) Manifest(context.Context) (tree.Manifest, error) { return f.man
 
 // Pack implements Source.
 func (f *Folder) Pack(_ context.Context, files tree.Manifest, output io.Writer) error {
-	return tree.PackCompressed(output, f.Dir, files)
+	return tree.PackCompressed(output, files, tree.Below(f.Dir))
 }
 
 // Digest identifies the source.

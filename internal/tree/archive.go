@@ -16,7 +16,17 @@ import (
 const digestRecord = "PRIMETIME.sha256"
 
 // Pack writes entries of the folder at root as a tar stream. It fails on a file that has changed since its scan.
-func Pack(w io.Writer, root string, entries Manifest) error {
+func Pack(w io.Writer, root string, entries Manifest) error { return pack(w, entries, Below(root)) }
+
+// Locate says which file holds an entry's content.
+type Locate func(Entry) string
+
+// Below locates entries in the folder that was scanned.
+func Below(root string) Locate {
+	return func(entry Entry) string { return filepath.Join(root, entry.Path) }
+}
+
+func pack(w io.Writer, entries Manifest, locate Locate) error {
 	archive := tar.NewWriter(w)
 	for _, entry := range entries {
 		header := &tar.Header{Name: entry.Path, Mode: int64(entry.Mode.Perm()), ModTime: time.Unix(0, entry.Modified), Format: tar.FormatPAX}
@@ -32,7 +42,7 @@ func Pack(w io.Writer, root string, entries Manifest) error {
 			return err
 		}
 		if entry.Mode.IsRegular() {
-			if err := packFile(archive, root, entry); err != nil {
+			if err := packFile(archive, locate(entry), entry); err != nil {
 				return err
 			}
 		}
@@ -40,8 +50,8 @@ func Pack(w io.Writer, root string, entries Manifest) error {
 	return archive.Close()
 }
 
-func packFile(w io.Writer, root string, entry Entry) error {
-	file, err := os.Open(filepath.Join(root, entry.Path))
+func packFile(w io.Writer, path string, entry Entry) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
@@ -119,12 +129,12 @@ func (o Owner) Write(root *os.Root, name string, entry Entry, content io.Reader)
 }
 
 // PackCompressed is Pack inside one zstd frame.
-func PackCompressed(w io.Writer, root string, entries Manifest) error {
+func PackCompressed(w io.Writer, entries Manifest, locate Locate) error {
 	stream, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20))
 	if err != nil {
 		return err
 	}
-	if err := Pack(stream, root, entries); err != nil {
+	if err := pack(stream, entries, locate); err != nil {
 		return err // the frame stays open, so that no reader takes it for whole
 	}
 	return stream.Close()

@@ -39,7 +39,7 @@ func scan(t *testing.T, dir string) Manifest {
 	return manifest
 }
 
-func pack(t *testing.T, dir string) []byte {
+func packed(t *testing.T, dir string) []byte {
 	t.Helper()
 	var archive bytes.Buffer
 	if err := Pack(&archive, dir, scan(t, dir)); err != nil {
@@ -52,7 +52,7 @@ func TestMergeKeepsBothAndCanBeRepeated(t *testing.T) {
 	outside, long := t.TempDir(), strings.Repeat("n", 251)+".jpg"
 	here := map[string]string{"a/same": "1", "a/photo.jpg": "mine", ".env": "mine", "x": "a file", "trap": "->" + outside, long: "mine"}
 	dir := folder(t, here)
-	archive := pack(t, folder(t, map[string]string{
+	archive := packed(t, folder(t, map[string]string{
 		"a/same": "1", "a/photo.jpg": "theirs", ".env": "theirs", "x/y/z": "deep", "trap/file": "caught", "new\n\xff": "odd", "link": "->a", long: "theirs",
 	}))
 	want := map[string]string{
@@ -76,7 +76,7 @@ func TestMergeKeepsBothAndCanBeRepeated(t *testing.T) {
 
 func TestDamageIsNoticed(t *testing.T) {
 	dir := folder(t, map[string]string{"file": "precious"})
-	if _, err := Verify(bytes.NewReader(bytes.Replace(pack(t, dir), []byte("precious"), []byte("previous"), 1))); err == nil {
+	if _, err := Verify(bytes.NewReader(bytes.Replace(packed(t, dir), []byte("precious"), []byte("previous"), 1))); err == nil {
 		t.Error("an altered archive was accepted")
 	}
 	listed := scan(t, dir)

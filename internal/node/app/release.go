@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -206,9 +207,52 @@ func (c *countingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// PackRelease writes files of a release in the form that FillRelease reads.
+// PackRelease writes files of a release in the form that FillRelease reads. Apps rewrite some of their own files,
+// such as bytecode and schema.rb; those go as they now are, from a copy that cannot change on the way.
 func PackRelease(_ context.Context, wanted nodeapi.ReleaseFiles, output io.Writer) error {
-	return tree.PackCompressed(output, releaseDir(wanted.Release), wanted.Files)
+	copies, err := os.MkdirTemp(nodeapi.StateDir, "rewritten-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(copies)
+	var files tree.Manifest
+	places := map[string]string{}
+	for i, entry := range wanted.Files {
+		var stat unix.Stat_t
+		place := filepath.Join(releaseDir(wanted.Release), entry.Path)
+		if unix.Lstat(place, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+			continue // the app has removed it
+		}
+		if !intact(&stat, entry) {
+			name := strconv.Itoa(i)
+			if err := copyFile(place, filepath.Join(copies, name)); err != nil {
+				return err
+			}
+			now, err := tree.Describe(copies, name)
+			if err != nil {
+				return err
+			}
+			if place = filepath.Join(copies, name); now.Content != entry.Content {
+				entry.Size, entry.Content, entry.Modified = now.Size, now.Content, now.Modified
+			}
+		}
+		files, places[entry.Path] = append(files, entry), place
+	}
+	return tree.PackCompressed(output, files, func(entry tree.Entry) string { return places[entry.Path] })
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
 }
 
 // BuildRelease runs the app's build command, and records the result as the release.
