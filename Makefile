@@ -25,7 +25,7 @@ test: build
 	$(GO_TEST) -p 1 -timeout 30m ./...
 
 drills: build
-	@$(SUDO) e2e/install-tools.sh host test
+	@$(SUDO) e2e/install-tools.sh host test drills
 	$(GO_TEST) -tags drills -run '^TestDrill$(DRILL)' -v -timeout 120m ./e2e
 
 bench: build

@@ -79,7 +79,7 @@ func (f *fleet) peerAccess(dir string) (key, knownHosts string) {
 // The six files and four services that Ansible is asked to keep, on the 20 nodes after the first two.
 var (
 	ansibleFiles = []string{
-		"/etc/nginx/nginx.conf", "/etc/varnish/default.vcl", "/etc/postfix/master.cf", "/etc/primetime/members.json",
+		"/etc/nginx/nginx.conf", "/etc/varnish/default.vcl", "/etc/postfix/master.cf", "/etc/primetime/database-proxy.json",
 		"/etc/systemd/system/nginx.service", "/etc/systemd/system/postfix.service",
 	}
 	ansibleServices = []string{"nginx", "varnish", "postfix", "primetime-database-proxy"}

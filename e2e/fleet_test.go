@@ -177,9 +177,25 @@ func (f *fleet) sh(node, line string) string {
 	return strings.TrimSpace(f.run("exec", node, "--", line))
 }
 
-func (f *fleet) sql(query string) string {
+// asApp runs a line as the app does, in the live release.
+func (f *fleet) asApp(node, line string) string {
 	f.t.Helper()
-	cmd := f.command("db", "shell", "--", "--skip-column-names", "--raw")
+	return strings.TrimSpace(f.run("run", "--node", node, "--", line))
+}
+
+// awaitEverywhere waits until a line, run in the live release, prints the same on every web node.
+func (f *fleet) awaitEverywhere(line, want string) {
+	f.t.Helper()
+	for _, node := range f.status().role("web") {
+		eventually(f.t, 20*time.Second, fmt.Sprintf("%q on %s", want, node), func() bool {
+			return strings.TrimSpace(f.try("exec", node, "--", "cd /srv/app/current && "+line).stdout) == want
+		})
+	}
+}
+
+func (f *fleet) sql(query string, flags ...string) string {
+	f.t.Helper()
+	cmd := f.command(slices.Concat(words("db shell"), flags, words("-- --skip-column-names --raw"))...)
 	cmd.Stdin = strings.NewReader(query)
 	r := f.finish(cmd)
 	if r.code != 0 {
@@ -234,6 +250,7 @@ func (f *fleet) expectShape(balancers, web, databases int) (leader, writer strin
 	f.t.Helper()
 	s := f.status()
 	leaders, writers := s.names(func(n nodeStatus) bool { return n.CronLeader }), s.names(func(n nodeStatus) bool { return n.Writer })
+	writers = slices.DeleteFunc(writers, func(name string) bool { return !slices.Contains(s.role("db"), name) }) // a shard has its own
 	if len(s.role("balancer")) != balancers || len(s.role("web")) != web || len(s.role("db")) != databases || len(leaders) != 1 || len(writers) != 1 ||
 		len(s.names(func(n nodeStatus) bool { return !n.Healthy || n.Drained || n.Role == "web" && n.Release != s.Release })) > 0 {
 		f.t.Fatalf("want %d balancer, %d web and %d db nodes, all well, with one leader and one writer; got %+v", balancers, web, databases, s)

@@ -30,7 +30,8 @@ func TestIncidents(t *testing.T) {
 		scene{"the proxies", proxies},
 		scene{"the emergency page", func(f *fleet) { emergencyPage(f, config) }},
 		scene{"a hot counter", hotCounter},
-		scene{"a dead writer", deadWriter},
+		scene{"a writer that dies, freezes and is cut off", func(f *fleet) { failovers(f, 12, 1) }},
+		scene{"shared files", sharedFiles},
 		scene{"a dead web node", deadWebNode},
 		scene{"drain and replace", drainAndReplace},
 		scene{"a hung node", func(f *fleet) { hungNode(f, config) }},
@@ -118,30 +119,23 @@ func hotCounter(f *fleet) {
 	equal(f.t, "advisory locks work", f.sql("SELECT GET_LOCK('migration', 1)"), "1")
 }
 
-func deadWriter(f *fleet) {
-	_, old := f.expectShape(1, 3, 3)
-	v := f.visitor()
-	v.post("/order?id=before", nil)
-	f.run("node", "kill", old)
-	began := time.Now()
-	v.post("/order?id=after", nil) // a new connection waits for the next writer
-	f.t.Logf("writes resumed after %.1fs", time.Since(began).Seconds())
-	f.run("node", "start", old)
-	if _, writer := f.expectShape(1, 3, 3); writer == old {
-		f.t.Error("the old writer took the role back")
-	}
-	same(f.t, "orders", f.events("order"), []string{"before", "after"})
-	equal(f.t, "the old writer is read-only", f.sh(old, "mariadb -Ne 'SELECT @@read_only'"), "1")
+func sharedFiles(f *fleet) {
+	f.asApp("web-2", "mkdir -p uploads/a && echo first >uploads/a/note && echo doomed >uploads/a/old")
+	f.awaitEverywhere("cat uploads/a/*", "first\ndoomed")
+	f.asApp("web-3", "echo second >uploads/a/note && rm uploads/a/old")
+	f.awaitEverywhere("cat uploads/a/*", "second")
 }
 
 func deadWebNode(f *fleet) {
 	t, v := f.t, f.visitor()
-	f.sh("web-3", "echo precious >/srv/app/current/uploads/only-here")
+	f.asApp("web-3", "echo precious >uploads/only-here")
+	f.awaitEverywhere("cat uploads/only-here", "precious")
 	f.run("node", "kill", "web-3")
 	f.sql("INSERT INTO jobs (queue, kind, subject, due) SELECT 'night-web-3', 'stranded', seq, NOW() FROM seq_1_to_4")
 	for range 10 {
 		v.post("/", nil)
 	}
+	equal(t, "its file", f.asApp("web-1", "cat uploads/only-here; echo news >uploads/meanwhile"), "precious")
 	equal(t, "problem", f.status().Nodes[3].Problem, "powered off")
 	f.expect(3, words("scale 2"), "night-web-3 does not answer", "--discard-data")
 	f.expect(3, words("down --yes"), "night-web-3 does not answer")
@@ -152,7 +146,7 @@ func deadWebNode(f *fleet) {
 	equal(t, "who did the stranded jobs", f.sql("SELECT DISTINCT node FROM events WHERE kind = 'did-stranded'"), "night-web-1")
 
 	f.run("node", "start", "web-3")
-	equal(t, "its file", f.sh("web-3", "cat /srv/app/current/uploads/only-here"), "precious")
+	equal(t, "a file from while it was dead", f.asApp("web-3", "cat uploads/meanwhile"), "news")
 	v.postTo("night-web-3", "/job?kind=own&subject=x", "")
 	f.awaitJobs()
 	equal(t, "a rebooted worker's queue", f.sql("SELECT node FROM events WHERE kind = 'did-own'"), "night-web-3")
@@ -176,7 +170,8 @@ func drainAndReplace(f *fleet) {
 	}
 	f.run("node", "undrain", leader)
 	f.run("node", "replace", "web-3")
-	f.run("node", "replace", map[bool]string{true: "db-2", false: "db-3"}[writer == "night-db-3"])
+	equal(t, "a new clone's shared file", f.asApp("web-3", "cat uploads/only-here"), "precious")
+	f.run("node", "replace", writer)
 	traffic.endWithoutFailure(t)
 
 	equal(t, "the replacement's address", f.status().Nodes[3].Address, address)
@@ -185,7 +180,6 @@ func drainAndReplace(f *fleet) {
 			t.Errorf("the replacement kept %q", line)
 		}
 	}
-	contains(t, f.run("exec", "web", "--", "cat /srv/app/current/uploads/only-here 2>/dev/null; true"), "precious")
 }
 
 // hungNode has one node accept SSH and never answer.
@@ -215,9 +209,12 @@ func staleDatabaseNode(f *fleet) {
 	f.visitor().post("/order?id=unknown-to-db-1", nil)
 	f.run("node", "kill", "db-2")
 	f.run("node", "kill", "db-3")
-	f.expect(3, words("down --yes"), "no database node is serving")
+	f.expect(3, words("down --yes"), "no node of the database is serving")
 	f.expect(0, words("node start db-1"), "is not restarted while one of its nodes is missing")
-	f.up()
+	f.run("node", "start", "db-2")
+	f.expect(3, words("db recover --yes"), "not restarted without night-db-3")
+	f.run("node", "start", "db-3")
+	f.run("db", "recover")
 	for _, node := range f.status().role("db") {
 		equal(f.t, "the row on "+node, f.sh(node, `mariadb -Ne "SELECT COUNT(*) FROM night.events WHERE detail = 'unknown-to-db-1' AND kind = 'order'"`), "1")
 	}

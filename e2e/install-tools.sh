@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian packages that this host lacks, for any of: host, test, bench.
+# Installs the Debian packages that this host lacks, for any of: host, test, drills, bench.
 set -eu
 
 missing=
@@ -16,6 +16,14 @@ for purpose; do
     test)
         need ssh openssh-client
         need git git
+        ;;
+    drills)
+        need mariadbd mariadb-server-core
+        need mariadb mariadb-client-core
+        # Debian has neither MySQL nor an S3 server.
+        conda=/var/cache/primetime-test
+        [ -x $conda/mysql/bin/mysqld ] || micromamba create -q -y -p $conda/mysql -c conda-forge mysql-server=8 mysql-client=8
+        [ -x $conda/seaweedfs/bin/weed ] || micromamba create -q -y -p $conda/seaweedfs -c conda-forge seaweedfs
         ;;
     bench)
         need ansible-playbook ansible-core

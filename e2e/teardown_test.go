@@ -56,15 +56,17 @@ func TestTeardownAndRestore(t *testing.T) {
 	f.write("blocked", "")
 	refused("an unwritable folder", words("--backup-dir blocked/backups"), "nothing was changed")
 
-	// Each stand-in for mariadb-dump exits 0 with a dump that looks whole.
+	// The node program is wrapped, so that its dumps pass through a filter and still exit 0.
+	const program = "p=$(readlink /usr/local/bin/primetime-node); "
 	tamper := func(filter string) {
-		f.run("exec", "db", "--", `printf '#!/bin/sh\n/usr/bin/mariadb-dump "$@" | %s\n' "`+filter+`" >/usr/local/bin/mariadb-dump; chmod +x /usr/local/bin/mariadb-dump`)
+		wrapper := `#!/bin/sh\nif [ "$2" = dump-database ]; then "$0.real" "$@" | %s; else exec "$0.real" "$@"; fi\n`
+		f.run("exec", "db", "--", program+`[ -e $p.real ] || mv $p $p.real; printf '`+wrapper+`' "`+filter+`" >$p; chmod +x $p`)
 	}
-	tamper("sed '/Table structure for table .stock/,$ d'")
-	refused("a truncated dump", nil, "the restored copy differs", "the site is open again")
+	tamper("sed '/^DROP TABLE IF EXISTS .stock/,$ d'")
+	refused("a truncated dump", nil, "cut short", "the site is open again")
 	tamper("sed s/same/tame/")
 	refused("an altered dump", nil, "table legacy has 2 rows with checksum")
-	f.run("exec", "db", "--", "rm /usr/local/bin/mariadb-dump")
+	f.run("exec", "db", "--", program+"mv $p.real $p")
 
 	// Orders keep coming while it closes: each is either refused or saved.
 	traffic := f.startLoad(1)
@@ -102,16 +104,19 @@ func TestTeardownAndRestore(t *testing.T) {
 	f.up("--restore", backup)
 	contains(t, strings.Join(f.events("order"), " "), "newer")
 
-	t.Run("balancers leave without a failed request", func(t *testing.T) {
+	t.Run("balancers leave, and the cluster grows and shrinks, without a failed request", func(t *testing.T) {
 		traffic := f.startLoad(1)
+		f.configure("web: {nodes: 2}\n")
+		f.up()
+		f.expectShape(1, 2, 3)
+		f.run("exec", "db-1", "--", "touch", "/run/primetime-resigned") // so that the writer is one of those that leave
 		f.configure("web: {nodes: 2}\ndatabase: {nodes: 1}\n")
 		f.up()
 		traffic.endWithoutFailure(t)
 		f.expectShape(1, 2, 1)
+		f.expect(0, words("up"), "Nothing to do")
 	})
 
-	f.configure("web: {nodes: 2}\n")
-	f.expect(3, words("up"), "database.nodes went from 1 to 3")
 	f.run("node", "kill", "web-2")
 	f.run("scale", "1", "--discard-data")
 	f.expectShape(1, 1, 1)

@@ -44,17 +44,6 @@ func KeptFolders(app config.App) map[string]string {
 	return kept
 }
 
-func (f Fleet) environment() map[string]string {
-	accounts := f.Accounts()
-	env := map[string]string{
-		"DB_HOST": "127.0.0.1", "DB_PORT": "3306", "DB_NAME": accounts.Database, "DB_USER": nodeapi.AppAccount, "DB_PASSWORD": accounts.AppPassword,
-		"DATABASE_URL": fmt.Sprintf("mysql://%s:%s@127.0.0.1:3306/%s", nodeapi.AppAccount, accounts.AppPassword, accounts.Database),
-	}
-	maps.Copy(env, f.Config.App.Env)
-	maps.Copy(env, f.Secrets)
-	return env
-}
-
 // App returns the generation that runs a release on this node.
 func (n Node) App(release, version string) nodeapi.App {
 	settings := n.Config.App
@@ -66,7 +55,7 @@ func (n Node) App(release, version string) nodeapi.App {
 	var pools [nodeapi.Slots][]templates.Pool
 	for _, service := range n.pools() {
 		first := len(app.Processes)
-		for range cmp.Or(service.Processes, min(n.CPUs, config.MaxProcesses)) {
+		for range n.processes(service) {
 			app.Processes = append(app.Processes, nodeapi.Process{Pool: service.Name, Command: service.Run, Health: service.Health})
 		}
 		pool := templates.Pool{Name: service.Name, Health: service.Health, Concurrency: fmt.Sprint(service.Concurrency), Sticky: service.Sticky}
@@ -91,6 +80,10 @@ func (n Node) App(release, version string) nodeapi.App {
 		}))
 	}
 	return app
+}
+
+func (n Node) processes(service config.Service) int {
+	return cmp.Or(service.Processes, min(n.CPUs, config.MaxProcesses))
 }
 
 // pools lists what the node runs, the main pool first. On a service's own node, the service is the main pool.

@@ -1,6 +1,8 @@
 package roles
 
 import (
+	"slices"
+
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/templates"
 )
@@ -8,8 +10,11 @@ import (
 // Cron is for a web node that has a live release. The daemon reads its table at each tick, so it never restarts.
 func (n Node) Cron() nodeapi.Service {
 	table := nodeapi.CronConfig{
-		Timezone: n.Config.Event.Timezone, Password: n.Accounts().CronPassword,
+		Timezone: n.Config.Event.Timezone, Deputy: n.Service == "" && !slices.Contains(n.Drained, n.Name),
 		Reports: nodeapi.Envelope{From: n.Config.Sender(), To: n.Config.ReportsTo()},
+	}
+	if !n.Config.Database.External {
+		table.Password = n.Accounts().CronPassword
 	}
 	for _, job := range n.Config.Cron {
 		table.Jobs = append(table.Jobs, nodeapi.CronJob(job))

@@ -1,31 +1,50 @@
 package roles
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/templates"
 )
 
 // Accounts returns the app's database and the logins.
 func (f Fleet) Accounts() nodeapi.Accounts {
+	password := f.Seed.Password
 	return nodeapi.Accounts{
-		Database: f.Config.DatabaseName(), AppPassword: f.Seed.Password(nodeapi.AppAccount), CronPassword: f.Seed.Password(nodeapi.CronAccount),
+		Database: f.Config.DatabaseName(), AppPassword: password(nodeapi.AppAccount), ReaderPassword: password(nodeapi.ReaderAccount),
+		CronPassword: password(nodeapi.CronAccount), ReplicaPassword: password(nodeapi.ReplicaAccount),
 	}
 }
 
-// mariadb has no Unit: when and how a member starts is a decision about the whole cluster.
+var mainCluster = topology.Group{Role: topology.DB}
+
+// FeedsReplicas reports whether a cluster must keep a binary log, which costs each commit a second flush.
+func (f Fleet) FeedsReplicas(cluster topology.Group) bool {
+	return cluster == mainCluster && len(f.Config.Database.Replicas) > 0
+}
+
+// mariadb has no Unit on a member: when and how it starts is a decision about the whole cluster.
 func (n Node) mariadb() nodeapi.Service {
 	accounts := n.Accounts()
-	return nodeapi.Service{Name: nodeapi.DatabaseUnit, Files: []nodeapi.File{
-		public("/etc/mysql/mariadb.conf.d/90-primetime.cnf", templates.MariaDB{
-			Cluster: "primetime-" + n.Seed.Password("cluster name")[:12], Self: templates.Peer{Name: n.Name, Address: n.Address}, Members: n.Databases,
-			MaxConnections: min(max(n.MemoryMB, 500), 10000, n.OpenFiles/2), BufferPoolMB: n.MemoryMB / 2,
-			LogFileMB: min(max(n.MemoryMB/16, 64), 2048), CacheMB: min(max(n.MemoryMB/8, 128), 2048), Appliers: 4 * n.CPUs,
-		}),
+	settings := templates.MariaDB{
+		Self: templates.Peer{Name: n.Name, Address: n.Address}, Index: n.Index, Database: accounts.Database,
+		MaxConnections: maxConnections(n.MemoryMB), BufferPoolMB: n.MemoryMB / 2, LogFileMB: min(max(n.MemoryMB/16, 64), 2048),
+	}
+	service := nodeapi.Service{Name: nodeapi.DatabaseUnit}
+	if n.Role == topology.Replica {
+		service.Unit, settings.Index = nodeapi.DatabaseUnit, 2+int(crc32.ChecksumIEEE([]byte(n.Name))>>1) // the writer drops one of two replicas with one id
+	} else {
+		settings.Cluster, settings.Members = "primetime-"+n.Seed.Password("cluster name " + n.Label())[:12], n.group(n.Group)
+		settings.Binlog, settings.CacheMB, settings.Appliers = n.FeedsReplicas(n.Group), min(max(n.MemoryMB/8, 128), 2048), 4*n.CPUs
+	}
+	service.Files = []nodeapi.File{
+		public("/etc/mysql/mariadb.conf.d/90-primetime.cnf", settings),
 		{Path: nodeapi.AppLoginFile, Mode: privateMode, Content: fmt.Appendf(nil,
 			"[client]\nuser=%s\npassword=%s\ndatabase=%s\ndefault-character-set=utf8mb4\n", nodeapi.AppAccount, accounts.AppPassword, accounts.Database)},
-		unitFile(nodeapi.DatabaseUnit, templates.Unit{Description: "MariaDB with Galera", Settings: []string{
+		unitFile(nodeapi.DatabaseUnit, templates.Unit{Description: "MariaDB", Settings: []string{
 			"User=mysql",
 			"UMask=007",
 			"ExecStart=" + nodeapi.Program + " mariadb",
@@ -34,29 +53,73 @@ func (n Node) mariadb() nodeapi.Service {
 			"Nice=-5",
 			"OOMScoreAdjust=-600",
 		}}),
-	}}
+	}
+	return service
 }
 
-func (n Node) members() nodeapi.File {
-	members := nodeapi.Members{Addresses: map[string]string{}}
-	for _, member := range n.Databases {
-		members.Addresses[member.Name] = member.Address
-	}
-	return private(nodeapi.MembersFile, members)
+// helper is a daemon of the node program that reads its settings afresh as it goes, and so never restarts.
+func helper(command, description string, nice int, settings nodeapi.File) nodeapi.Service {
+	return daemon("primetime-"+command+".service", templates.Unit{Description: description, Settings: []string{
+		"ExecStart=" + nodeapi.Program + " " + command, fmt.Sprintf("Nice=%d", nice),
+	}}, nodeapi.Ignore, settings)
 }
 
 func (n Node) monitor() nodeapi.Service {
-	return daemon("primetime-monitor.service", templates.Unit{Description: "Choice of the database writer", Settings: []string{
-		"ExecStart=" + nodeapi.Program + " monitor",
-		"Nice=-10",
-	}}, nodeapi.Restart, n.members())
+	members := nodeapi.Members{Addresses: map[string]string{}, Heartbeat: n.FeedsReplicas(n.Group)}
+	for _, member := range n.group(n.Group) {
+		members.Addresses[member.Name] = member.Address
+	}
+	return helper("monitor", "Choice of the database writer", -10, private(nodeapi.MembersFile, members))
+}
+
+func (n Node) backups() nodeapi.Service {
+	settings := n.Config.Backups
+	schedule := nodeapi.BackupConfig{
+		Every: settings.Every.D(), Keep: settings.Keep, Folder: settings.To, Bucket: n.Config.BackupBucket(n.Secrets),
+		Fleet: n.Config.Name, Tag: n.Seed.Password("backup tag")[:6], Cluster: n.Label(), Database: n.Config.DatabaseName(),
+	}
+	return helper("backups", "Scheduled backups", 10, private(nodeapi.BackupFile, schedule))
+}
+
+// Replica returns a replica's settings.
+func (n Node) Replica() nodeapi.ReplicaConfig {
+	settings := nodeapi.ReplicaConfig{Address: n.Address, Members: n.addresses(mainCluster), Accounts: n.Accounts()}
+	for _, pool := range n.Config.Database.Replicas {
+		if pool.Name == n.Service {
+			settings.MaxLag, settings.SQL = pool.MaxLag.D(), pool.SQL
+		}
+	}
+	return settings
+}
+
+func (n Node) replica() nodeapi.Service {
+	return helper("replica", "Copy of the database", -5, private(nodeapi.ReplicaFile, n.Replica()))
+}
+
+// listenAddress is where a web node reaches a cluster or a pool. It follows from the name alone, so that old and new
+// releases agree on it whatever else the config gains, loses or reorders.
+func listenAddress(group topology.Group) string {
+	if group == mainCluster {
+		return nodeapi.MainDatabase
+	}
+	sum := sha256.Sum256([]byte(group.Service))
+	return fmt.Sprintf("127.%d.%d.%d:3306", 1+sum[0]%254, sum[1], sum[2])
 }
 
 const databaseProxyUnit = "primetime-database-proxy.service"
 
 func (n Node) databaseProxy() nodeapi.Service {
-	return daemon(databaseProxyUnit, templates.Unit{Description: "Proxy to the database writer", Settings: []string{
-		"ExecStart=" + nodeapi.Program + " database-proxy",
-		"Nice=-5",
-	}}, nodeapi.Ignore, n.members())
+	routes, routed := []nodeapi.DatabaseRoute{}, map[topology.Group]bool{}
+	for _, machine := range n.Machines { // and not the config, so that a pool keeps its route until its last node has gone
+		group := machine.Group
+		if routed[group] || group.Role != topology.DB && group.Role != topology.Replica || n.Role != topology.Web && group != mainCluster {
+			continue
+		}
+		route := nodeapi.DatabaseRoute{Listen: listenAddress(group), Socket: n.Role == topology.Web && group == mainCluster, Members: n.addresses(group)}
+		if group.Role == topology.Replica {
+			route.Members, route.Replicas = n.addresses(mainCluster), route.Members
+		}
+		routes, routed[group] = append(routes, route), true
+	}
+	return helper("database-proxy", "Proxy to the database", -5, private(nodeapi.ProxyFile, routes))
 }

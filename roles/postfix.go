@@ -5,6 +5,7 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/templates"
 )
 
@@ -44,8 +45,10 @@ func (n Node) postfix() nodeapi.Service {
 	}}, nodeapi.Reload, append(files, public("/etc/postfix/main.cf", main), public("/etc/postfix/master.cf", templates.PostfixMaster{}))...)
 }
 
+func catchesMail(node topology.Node) bool { return node.Role == topology.Balancer && node.Index == 1 }
+
 func (n Node) inbox() []nodeapi.Service {
-	if n.Address != n.Inbox {
+	if !catchesMail(n.Node) {
 		return nil
 	}
 	certificate, key := n.Seed.Certificate(inboxHost)

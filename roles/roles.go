@@ -19,6 +19,7 @@ func Packages() []string {
 	return []string{
 		"haproxy", "varnish", "nginx", "postfix", "libsasl2-modules",
 		"mariadb-server", "mariadb-backup", "galera-4", "socat", "lsof", // the last two for state transfers
+		"syncthing", "memcached", "redis-server",
 		"iproute2", "procps", "curl", "less", "tzdata", // for the operator and the app
 	}
 }
@@ -30,10 +31,37 @@ type Fleet struct {
 	EmergencyPage []byte
 	MailCA        []byte
 	Seed          credentials.Seed
-	Databases     []templates.Peer
-	Inbox         string            // the address of the balancer that catches mail
+	Machines      []Machine
+	Counts        topology.Counts // what the fleet is meant to have
+	Drained       []string
 	Outside       map[string]string // names that the provider resolves for the nodes
 }
+
+// Machine is a node as the others know it.
+type Machine struct {
+	topology.Node
+	Address  string
+	MemoryMB int
+}
+
+func (f Fleet) group(group topology.Group) (peers []templates.Peer) {
+	for _, machine := range f.Machines {
+		if machine.Group == group {
+			peers = append(peers, templates.Peer{Name: machine.Name, Address: machine.Address})
+		}
+	}
+	return peers
+}
+
+func (f Fleet) addresses(group topology.Group) (addresses []string) {
+	for _, peer := range f.group(group) {
+		addresses = append(addresses, peer.Address)
+	}
+	return addresses
+}
+
+// Named reports whether other nodes' files hold a node's address, and so change when it comes or goes.
+func (f Fleet) Named(node topology.Node) bool { return node.Role != topology.Web || f.IsHub(node) }
 
 // Node is one machine of a Fleet.
 type Node struct {
@@ -49,16 +77,30 @@ func (n Node) Services() []nodeapi.Service {
 	case topology.Balancer:
 		return slices.Concat([]nodeapi.Service{n.hosts(), n.pageServer(), n.balancer()}, n.inbox())
 	case topology.DB:
-		return []nodeapi.Service{n.hosts(), n.mariadb(), n.monitor()}
+		return []nodeapi.Service{n.hosts(), n.mariadb(), n.monitor(), n.backups()}
+	case topology.Replica:
+		return []nodeapi.Service{n.hosts(), n.mariadb(), n.databaseProxy(), n.replica()}
+	case topology.Redis:
+		return []nodeapi.Service{n.hosts(), n.redis()}
+	case topology.Memcached:
+		return []nodeapi.Service{n.hosts(), n.memcached()}
 	default:
-		return append([]nodeapi.Service{n.hosts(), n.databaseProxy(), n.postfix(), n.webServer(), n.cache()}, n.appUnits()...)
+		return slices.Concat([]nodeapi.Service{n.hosts(), n.databaseProxy(), n.postfix(), n.webServer(), n.cache()}, n.sharedFiles(), n.appUnits())
 	}
 }
 
 func (n Node) hosts() nodeapi.Service {
 	peers := templates.Hosts{{Name: n.Name, Address: n.Address}}
-	if n.Role == topology.Web {
-		peers = append(peers, templates.Peer{Name: inboxHost, Address: n.Inbox})
+	for _, machine := range n.Machines {
+		switch {
+		case n.Role != topology.Web || machine.Name == n.Name:
+		case catchesMail(machine.Node):
+			peers = append(peers, templates.Peer{Name: inboxHost, Address: machine.Address})
+		case machine.Role == topology.Redis || machine.Role == topology.Memcached || n.IsHub(machine.Node):
+			peers = append(peers, templates.Peer{Name: machine.Name, Address: machine.Address})
+		}
+	}
+	if n.Role == topology.Web || n.Role == topology.DB {
 		for _, name := range slices.Sorted(maps.Keys(n.Outside)) {
 			peers = append(peers, templates.Peer{Name: name, Address: n.Outside[name]})
 		}

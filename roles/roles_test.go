@@ -12,7 +12,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/topology"
-	"github.com/primetime-cli/primetime/templates"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -22,9 +21,17 @@ func TestGoldenFiles(t *testing.T) {
 	settings := config.Defaults()
 	settings.Name, settings.Domain, settings.App.Web, settings.App.Health = "shop", "shop.example", "serve", "/up"
 	settings.Cache.Pages = []string{"/", "/events/*"}
-	fleet := Fleet{Config: settings, Seed: credentials.Seed("golden"), Inbox: "10.0.1.1", Databases: []templates.Peer{{Name: "shop-db-1", Address: "10.0.2.1"}}}
-	for role, address := range map[topology.Role]string{topology.Balancer: "10.0.1.1", topology.DB: "10.0.2.1", topology.Web: "10.0.3.1"} {
-		node := Node{fleet, topology.Group{Role: role}.Node("shop", 1), nodeapi.Resources{CPUs: 4, MemoryMB: 8192, OpenFiles: 20000}, address}
+	settings.App.Shared, settings.Redis.Nodes, settings.Memcached.Nodes = []string{"uploads"}, 1, 1
+	settings.Database.Replicas = []config.ReplicaPool{{Name: "search", Nodes: 1}}
+	fleet := Fleet{Config: settings, Seed: credentials.Seed("golden"), Counts: topology.Counts{}}
+	for group := range settings.Pools() {
+		fleet.Counts[group] = 1
+	}
+	for i, node := range fleet.Counts.Nodes("shop") {
+		fleet.Machines = append(fleet.Machines, Machine{node, fmt.Sprintf("10.0.%d.1", i+1), 8192})
+	}
+	for _, machine := range fleet.Machines {
+		role, node := machine.Role, Node{fleet, machine.Node, nodeapi.Resources{CPUs: 4, MemoryMB: 8192, OpenFiles: 20000}, machine.Address}
 		var got []byte
 		for _, service := range node.Services() {
 			for _, file := range service.Files {

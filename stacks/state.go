@@ -166,6 +166,11 @@ func (s *Stack) Inventory() (inventory Inventory, err error) {
 	return inventory, nil
 }
 
+// Group returns the machines of a group.
+func (i Inventory) Group(group topology.Group) []Machine {
+	return slices.DeleteFunc(slices.Clone(i.Machines), func(m Machine) bool { return m.Group != group })
+}
+
 // Role returns the machines that have a role.
 func (i Inventory) Role(role topology.Role) []Machine {
 	return slices.DeleteFunc(slices.Clone(i.Machines), func(m Machine) bool { return m.Role != role })

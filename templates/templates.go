@@ -112,13 +112,31 @@ type Pool struct {
 	Ports                     []int
 }
 
-// MariaDB is a Galera node's settings.
+// MariaDB is the settings of a Galera node, or of a replica if it has no Cluster.
 type MariaDB struct {
+	Index                                                      int
+	Binlog                                                     bool
+	Database                                                   string
 	Cluster                                                    string
 	Self                                                       Peer
 	Members                                                    []Peer
 	MaxConnections, BufferPoolMB, LogFileMB, CacheMB, Appliers int
 }
+
+// Redis is redis.conf.
+type Redis struct {
+	Address, Password, Dir string
+	Port, MemoryMB         int
+}
+
+// Syncthing is config.xml.
+type Syncthing struct {
+	Folder, Listen, Socket, Key string
+	Devices                     []Device
+}
+
+// Device is a node that shares the files. It is dialled only if it has an Address.
+type Device struct{ ID, Name, Address string }
 
 // PostfixMain is main.cf.
 type PostfixMain struct {
@@ -153,6 +171,8 @@ func (WebServer) name() string     { return "web.conf" }
 func (Cache) name() string         { return "cache.vcl" }
 func (Queue) name() string         { return "queue.cfg" }
 func (MariaDB) name() string       { return "mariadb.cnf" }
+func (Redis) name() string         { return "redis.conf" }
+func (Syncthing) name() string     { return "syncthing.xml" }
 func (PostfixMain) name() string   { return "postfix-main.cf" }
 func (PostfixMaster) name() string { return "postfix-master.cf" }
 func (Layer) name() string         { return "layer.sh" }

@@ -13,11 +13,13 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/node"
 	"github.com/primetime-cli/primetime/internal/node/app"
+	"github.com/primetime-cli/primetime/internal/node/backups"
 	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/mail"
 	"github.com/primetime-cli/primetime/internal/node/php"
+	"github.com/primetime-cli/primetime/internal/node/replica"
 )
 
 func main() {
@@ -35,6 +37,8 @@ func run(args []string) error {
 		return app.BecomeWorker()
 	case "task":
 		return app.BecomeTask(args[1])
+	case "shared":
+		return app.BecomeSyncthing()
 	case "mariadb":
 		return galera.BecomeServer(context.Background())
 	}
@@ -62,6 +66,10 @@ func run(args []string) error {
 		return galera.Monitor(ctx)
 	case "database-proxy":
 		return galera.Proxy(ctx)
+	case "replica":
+		return replica.Run(ctx)
+	case "backups":
+		return backups.Run(ctx)
 	case "php":
 		return php.Serve(ctx, args[1], args[2], args[3])
 	case "inbox":

@@ -118,8 +118,10 @@ func act(ctx context.Context, f *fleet.Fleet, level reach, run func(context.Cont
 	if level == looking {
 		return run(ctx)
 	}
-	return f.Act(ctx, shell.Join(os.Args[1:]...), run)
+	return f.Act(ctx, urlPassword.ReplaceAllString(shell.Join(os.Args[1:]...), "$1:[secret]@"), run)
 }
+
+var urlPassword = regexp.MustCompile(`(://[^:/@\s]*):\S*@`)
 
 // report prints a result: as JSON if asked to, and otherwise as text, with tabs making columns.
 func (c *cli) report(result any, text func(w io.Writer)) error {
@@ -187,6 +189,14 @@ func (c *cli) confirm(ctx context.Context, question string) error {
 
 func discardFlag(command *cobra.Command, target *bool) {
 	command.Flags().BoolVar(target, "discard-data", false, "save what can be saved, and go on past what cannot")
+}
+
+// either picks a word for a table.
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
 }
 
 func plural(count int, noun string) string {

@@ -62,6 +62,7 @@ func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions) error {
 	case saved.Backup == "":
 		return c.reportLine(result{Name: name}, "%s is gone. No backup was written.", name)
 	}
-	return c.reportLine(result{name, saved}, "%s is gone. Its backup holds %s with %s, and %s. To bring it back:\n  %s up --restore %s",
-		name, plural(saved.Tables, "table"), plural(saved.Rows, "row"), plural(saved.Files, "file"), c.invocation(), shell.Join(saved.Backup))
+	redis := either(saved.RedisKeys > 0, plural(saved.RedisKeys, "Redis key")+", ", "")
+	return c.reportLine(result{name, saved}, "%s is gone. Its backup holds %s with %s, %sand %s. To bring it back:\n  %s up --restore %s",
+		name, plural(saved.Tables, "table"), plural(saved.Rows, "row"), redis, plural(saved.Files, "file"), c.invocation(), shell.Join(saved.Backup))
 }

@@ -80,7 +80,7 @@ func (c *cli) onImages(find func(stacks.Images, context.Context) ([]stacks.Image
 			fmt.Fprintln(w, "LAYER\tSIZE\tBUILT\tIN USE\tHOLDS")
 			for _, layer := range images {
 				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", layer.ID, humanize.Bytes(uint64(layer.Bytes)), humanize.Time(layer.Created),
-					map[bool]string{true: "yes", false: "no"}[layer.InUse], layer.Label)
+					either(layer.InUse, "yes", "no"), layer.Label)
 			}
 		})
 	}

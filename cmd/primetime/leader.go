@@ -12,7 +12,11 @@ func (c *cli) leader() *cobra.Command {
 	return &cobra.Command{
 		Use: "leader [NODE]", Short: "Show which web node runs cron, or move it to another", Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return c.onFleet(map[bool]reach{true: changing, false: looking}[len(args) > 0], func(ctx context.Context, f *fleet.Fleet, args []string) (err error) {
+			level := looking
+			if len(args) > 0 {
+				level = changing
+			}
+			return c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) (err error) {
 				var result struct {
 					Leader string `json:"leader"`
 				}

@@ -40,7 +40,7 @@ func (c *cli) testMail(ctx context.Context, f *fleet.Fleet, args []string) error
 	results := f.TestMail(ctx, to)
 	err := c.report(results, func(w io.Writer) {
 		for _, result := range results {
-			fmt.Fprintf(w, "%s\t%s %s\t%s\n", result.Node, map[bool]string{true: "sent to", false: "FAILED to"}[result.Sent], result.To, result.Detail)
+			fmt.Fprintf(w, "%s\t%s %s\t%s\n", result.Node, either(result.Sent, "sent to", "FAILED to"), result.To, result.Detail)
 		}
 	})
 	if len(results) == 0 || slices.ContainsFunc(results, func(result fleet.MailResult) bool { return !result.Sent }) {

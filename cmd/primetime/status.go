@@ -40,7 +40,7 @@ func printStatus(w io.Writer, status fleet.Status) {
 		note(node.Drained, "drained")
 		note(node.Requests > 0, plural(node.Requests, "request")+" in flight")
 		note(!node.Healthy, node.Problem)
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", node.Name, node.Role, map[bool]string{true: "healthy", false: "DOWN"}[node.Healthy], node.Release, strings.Join(notes, ", "))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", node.Name, node.Role, either(node.Healthy, "healthy", "DOWN"), node.Release, strings.Join(notes, ", "))
 	}
 	for _, warning := range status.Warnings {
 		fmt.Fprintf(w, "\nNote: %s.\n", warning)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/topology"
 )
 
 func (c *cli) validate() *cobra.Command {
@@ -26,7 +27,7 @@ func (c *cli) validate() *cobra.Command {
 			}
 			return c.reportLine(verdict{true, config.Problems{}, project.Warnings, &project.Config},
 				"%s is valid: fleet %s on %s, with %d balancer, %d web and %d db nodes, %s and %s.",
-				c.file, project.Name, project.Provider.Kind, project.Balancer.Nodes, project.Web.Nodes, project.Database.Nodes,
+				c.file, project.Name, project.Provider.Kind, project.Balancer.Nodes, project.Web.Nodes, project.Pools()[topology.Group{Role: topology.DB}].Nodes,
 				plural(len(project.Cron), "cron job"), plural(len(project.Secrets), "secret"))
 		},
 	}

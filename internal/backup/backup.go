@@ -3,6 +3,7 @@ package backup
 
 import (
 	"archive/zip"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -13,10 +14,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/flate"
 
+	"github.com/primetime-cli/primetime/internal/bucket"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/tree"
@@ -26,32 +29,49 @@ import (
 // Format is the version of the file's layout.
 const Format = 1
 
-// The members of the zip file, besides those that FilesMember names.
+// The members of the zip file, besides those that DatabaseMember and FilesMember name.
 const (
-	DatabaseMember = "database.sql"
+	RedisMember    = "redis.rdb"
 	manifestMember = "manifest.json"
 )
+
+// Suffix ends the name of every backup.
+const Suffix = ".primetime.zip"
+
+// Name returns a backup's file name, which sorts by time among those with the same subject.
+func Name(subject string, taken time.Time) string {
+	return subject + "-" + taken.UTC().Format("20060102-150405") + Suffix
+}
+
+// DatabaseMember names the dump of the cluster with a label.
+func DatabaseMember(cluster string) string {
+	if cluster == string(topology.DB) {
+		return "database.sql"
+	}
+	return "shards/" + cluster + ".sql"
+}
 
 // FilesMember names the tar file with one node's shared or scratch files.
 func FilesMember(node, folder string) string { return "files/" + node + "/" + folder + ".tar" }
 
 // Manifest says what a backup holds.
 type Manifest struct {
-	Format    int               `json:"format"`
-	ID        string            `json:"id"`
-	Fleet     string            `json:"fleet"`
-	Created   time.Time         `json:"created"`
-	Release   string            `json:"release"`
-	WebNodes  []topology.Node   `json:"web_nodes"`
-	Database  *nodeapi.Contents `json:"database"` // nil if it was discarded
-	FileCount int               `json:"file_count"`
-	Files     map[string]string `json:"files"` // member to the digest of its tree
+	Format    int                         `json:"format"`
+	ID        string                      `json:"id"`
+	Fleet     string                      `json:"fleet"`
+	Created   time.Time                   `json:"created"`
+	Release   string                      `json:"release"`
+	WebNodes  []topology.Node             `json:"web_nodes"`
+	Databases map[string]nodeapi.Contents `json:"databases"` // by the cluster's label
+	Redis     bool                        `json:"redis"`
+	FileCount int                         `json:"file_count"`
+	Files     map[string]string           `json:"files"` // member to the digest of its tree
 }
 
 // Writer writes a backup under a provisional name.
 type Writer struct {
 	Manifest
-	path    string
+	Path    string
 	file    *os.File
 	archive *zip.Writer
 }
@@ -62,43 +82,53 @@ func Create(path, fleetID string, manifest Manifest) (*Writer, error) {
 	if _, err := os.Lstat(path); err == nil {
 		return nil, fmt.Errorf("%s exists", path)
 	}
-	file, err := userfs.Open(filepath.Join(filepath.Dir(path), "."+fleetID+".primetime.zip.partial"), os.O_WRONLY|os.O_TRUNC)
+	file, err := userfs.Open(filepath.Join(filepath.Dir(path), "."+fleetID+Suffix+".partial"), os.O_WRONLY|os.O_TRUNC)
 	if err != nil {
 		return nil, err
 	}
 	manifest.Format, manifest.ID, manifest.Created, manifest.Files = Format, rand.Text(), time.Now().UTC(), map[string]string{}
+	manifest.Databases = map[string]nodeapi.Contents{}
 	archive := zip.NewWriter(file)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, 2) })
 	return &Writer{manifest, path, file, archive}, nil
 }
 
-// Member starts the next member.
-func (w *Writer) Member(name string) (io.Writer, error) {
+// Add writes the next member.
+func (w *Writer) Add(name string, write func(io.Writer) error) error {
 	header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: w.Created}
 	header.SetMode(0o600)
-	return w.archive.CreateHeader(header)
-}
-
-// Finish puts the file on disk, and opens it afresh for checking.
-func (w *Writer) Finish() (*Archive, error) {
-	member, err := w.Member(manifestMember)
+	member, err := w.archive.CreateHeader(header)
 	if err != nil {
-		return nil, err
-	}
-	encoder := json.NewEncoder(member)
-	encoder.SetIndent("", "  ")
-	if err := errors.Join(encoder.Encode(w.Manifest), w.archive.Close(), w.file.Sync(), w.file.Close()); err != nil {
-		return nil, err
-	}
-	return Open(w.file.Name())
-}
-
-// Keep gives a checked backup its real name.
-func (w *Writer) Keep() error {
-	if err := os.Rename(w.file.Name(), w.path); err != nil {
 		return err
 	}
-	return userfs.SyncDir(filepath.Dir(w.path))
+	return write(member)
+}
+
+// Keep puts the file on disk and reads it back. It gets its real name only if that, and then prove, succeed.
+func (w *Writer) Keep(prove func(*Archive) error) error {
+	err := w.Add(manifestMember, func(member io.Writer) error {
+		encoder := json.NewEncoder(member)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(w.Manifest)
+	})
+	if err := errors.Join(err, w.archive.Close(), w.file.Sync(), w.file.Close()); err != nil {
+		return err
+	}
+	archive, err := Open(w.file.Name())
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if err := archive.Check(); err != nil {
+		return err
+	}
+	if err := prove(archive); err != nil {
+		return err
+	}
+	if err := os.Rename(w.file.Name(), w.Path); err != nil {
+		return err
+	}
+	return userfs.SyncDir(filepath.Dir(w.Path))
 }
 
 // Discard removes a backup that was not kept.
@@ -151,11 +181,15 @@ func (a *Archive) Read(name string, use func(io.Reader) error) error {
 // Check reads every byte, and compares each file with the checksum that its node took.
 func (a *Archive) Check() error {
 	var err error
-	if a.Database != nil {
-		err = a.Read(DatabaseMember, func(r io.Reader) error {
-			_, err := io.Copy(io.Discard, r)
-			return err
-		})
+	readThrough := func(r io.Reader) error {
+		_, err := io.Copy(io.Discard, r)
+		return err
+	}
+	for cluster := range a.Databases {
+		err = errors.Join(err, a.Read(DatabaseMember(cluster), readThrough))
+	}
+	if a.Redis {
+		err = errors.Join(err, a.Read(RedisMember, readThrough))
 	}
 	for member, digest := range a.Files {
 		err = errors.Join(err, a.Read(member, func(r io.Reader) error {
@@ -182,4 +216,14 @@ func Digest(path string) (string, error) {
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)
 	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// InBucket lists the backups at a bucket's prefix, in order of name.
+func InBucket(ctx context.Context, store *bucket.Bucket) (stored []nodeapi.StoredBackup, err error) {
+	err = store.List(ctx, func(object bucket.Object) {
+		if strings.HasSuffix(object.Name, Suffix) && !strings.Contains(object.Name, "/") {
+			stored = append(stored, nodeapi.StoredBackup{Name: object.Name, Taken: object.Modified, Bytes: object.Size, Place: store.String()})
+		}
+	})
+	return stored, err
 }

@@ -24,9 +24,6 @@ var (
 	LocalSize = regexp.MustCompile(`^([1-9][0-9]?)cpu-([1-9][0-9]{0,2})gb$`)
 )
 
-// providedVariables are set by Primetime for every app command.
-var providedVariables = []string{"PORT", "QUEUE", "RELEASE", "DATABASE_URL", "DB_HOST", "DB_PORT", "DB_NAME", "DB_USER", "DB_PASSWORD"}
-
 func (c *checker) check() {
 	p := c.project
 	switch {
@@ -46,6 +43,9 @@ func (c *checker) check() {
 	c.runtime()
 	c.app()
 	c.services()
+	c.database()
+	c.stores()
+	c.buckets()
 	c.deploy()
 	c.mail()
 	c.cron()
@@ -90,11 +90,7 @@ func (c *checker) pools() {
 	p := c.project
 	c.between("web.nodes", p.Web.Nodes, 1, MaxWebNodes)
 	c.between("balancer.nodes", p.Balancer.Nodes, 1, MaxBalancerNodes)
-	c.between("database.nodes", p.Database.Nodes, 1, MaxDatabaseNodes)
-	if p.Database.Nodes%2 == 0 {
-		c.fail("database.nodes", "%d nodes cannot keep a majority when half are lost; use an odd number such as 1, 3 or 5", p.Database.Nodes)
-	}
-	for key, pool := range map[string]*Pool{"web": &p.Web, "balancer": &p.Balancer, "database": &p.Database} {
+	for key, pool := range map[string]*Pool{"web": &p.Web, "balancer": &p.Balancer, "memcached": &p.Memcached, "redis": &p.Redis} {
 		c.size(key, &pool.Size)
 	}
 }

@@ -84,7 +84,7 @@ func (c *checker) environment() {
 		switch key := "app.env." + name; {
 		case !variable.MatchString(name):
 			c.fail(key, "is not a variable name; use letters, digits and underscores")
-		case slices.Contains(providedVariables, name):
+		case slices.Contains(p.provided(), name):
 			c.fail(key, "is set by Primetime; remove it")
 		case len(value) > maxValueBytes:
 			c.fail(key, "is over the limit of %d bytes; put it in a file", maxValueBytes)
@@ -97,7 +97,7 @@ func (c *checker) environment() {
 	secrets, problems := parseDotenv(filepath.Join(filepath.Dir(c.file), p.App.Secrets), data)
 	c.problems = append(c.problems, problems...)
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
-		if slices.Contains(providedVariables, name) {
+		if slices.Contains(p.provided(), name) {
 			// A .env copied from the old host names that host's database, which the fleet must not write to.
 			c.warn("app.secrets", "%s in %s is ignored, because Primetime sets it", name, p.App.Secrets)
 			delete(secrets, name)
@@ -123,10 +123,22 @@ func (c *checker) url(key, value string) {
 	}
 }
 
-var serviceName = regexp.MustCompile(`^[a-z]([a-z0-9]{0,15})$`)
+var groupName = regexp.MustCompile(`^[a-z]([a-z0-9]{0,15})$`)
+
+// groupName checks the name of a service, a shard or a pool of replicas. All become part of hostnames.
+func (c *checker) groupName(section, name string) {
+	reserved := []string{"app", "web", "db", "balancer", "redis", "memcached", "all", "page", "queue", "site"}
+	switch {
+	case c.failed[section]:
+	case !groupName.MatchString(name):
+		c.fail(section+".name", "needs a name of up to 16 lower-case letters and digits, starting with a letter")
+	case slices.Contains(reserved, name) || slices.Contains(c.groups, name):
+		c.fail(section+".name", "%q is taken; choose another", name)
+	}
+	c.groups = append(c.groups, name)
+}
 
 func (c *checker) services() {
-	taken := []string{"app", "web", "db", "balancer", "all", "page", "queue", "site"}
 	if len(c.project.Services) > MaxServices {
 		c.fail("services", "lists more than the limit of %d; merge some", MaxServices)
 	}
@@ -135,12 +147,7 @@ func (c *checker) services() {
 		if c.failed[key] {
 			continue
 		}
-		if !serviceName.MatchString(service.Name) {
-			c.fail(key+".name", "needs a name of up to 16 lower-case letters and digits, starting with a letter")
-		} else if slices.Contains(taken, service.Name) {
-			c.fail(key+".name", "%q is taken; choose another", service.Name)
-		}
-		taken = append(taken, service.Name)
+		c.groupName(key, service.Name)
 		if len(service.Paths) == 0 {
 			c.fail(key+".paths", `is required; list the paths that it serves, such as ["/api/*"]`)
 		}

@@ -12,13 +12,15 @@ import (
 
 // Limits on what a config may ask for.
 const (
-	MaxWebNodes      = 500
-	MaxBalancerNodes = 20
-	MaxDatabaseNodes = 9
-	MaxServices      = 12
-	MaxProcesses     = 64
-	MaxPageBytes     = 4 << 20
-	maxFileBytes     = 1 << 20
+	MaxWebNodes       = 500
+	MaxBalancerNodes  = 20
+	MaxDatabaseNodes  = 9
+	MaxDatabaseGroups = 32  // shards and pools of replicas
+	MaxStoreNodes     = 100 // in a pool of replicas or of memcached
+	MaxServices       = 12
+	MaxProcesses      = 64
+	MaxPageBytes      = 4 << 20
+	maxFileBytes      = 1 << 20
 )
 
 // Config is primetime.yaml with its defaults filled in.
@@ -32,7 +34,12 @@ type Config struct {
 	Deploy      Deploy       `json:"deploy"`
 	Web         Pool         `json:"web"`
 	Balancer    Pool         `json:"balancer"`
-	Database    Pool         `json:"database"`
+	Database    Database     `json:"database"`
+	Backups     Backups      `json:"backups"`
+	Memcached   Pool         `json:"memcached"`
+	Redis       Pool         `json:"redis"`
+	S3          S3           `json:"s3"`
+	Uploads     Uploads      `json:"uploads"`
 	Timeouts    Timeouts     `json:"timeouts"`
 	Cache       Cache        `json:"cache"`
 	Cron        []CronJob    `json:"cron"`
@@ -162,16 +169,19 @@ type EventStep struct {
 	Down  bool   `json:"down"`
 }
 
+func seconds(n int) Duration { return Duration(time.Duration(n) * time.Second) }
+
 // Defaults returns the values that a config starts from.
 func Defaults() Config {
-	seconds := func(n int) Duration { return Duration(time.Duration(n) * time.Second) }
 	return Config{
 		Provider: Provider{Kind: Local},
 		App:      App{Source: ".", MaxUpload: 100 << 20},
 		Deploy:   Deploy{Canary: seconds(5), Smoke: []string{"/"}, Keep: 5},
 		Web:      Pool{Nodes: 3},
 		Balancer: Pool{Nodes: 1},
-		Database: Pool{Nodes: 3},
+		Database: Database{Nodes: 3},
+		Backups:  Backups{Every: seconds(3600), To: "/var/backups/primetime", Keep: 6},
+		S3:       S3{Region: "us-east-1"},
 		Timeouts: Timeouts{
 			Connect: seconds(2), Client: seconds(30), Queue: seconds(30), Request: seconds(60),
 			Boot: seconds(90), Step: seconds(120), Drain: seconds(600), Build: seconds(1800), Data: seconds(7200),
@@ -184,11 +194,25 @@ func Defaults() Config {
 
 // Pools returns every group of machines that the config calls for.
 func (c *Config) Pools() map[topology.Group]Pool {
-	pools := map[topology.Group]Pool{{Role: topology.Balancer}: c.Balancer, {Role: topology.Web}: c.Web, {Role: topology.DB}: c.Database}
-	for _, service := range c.Services {
-		if service.Nodes > 0 {
-			pools[topology.Group{Role: topology.Web, Service: service.Name}] = Pool{service.Nodes, cmp.Or(service.Size, c.Web.Size)}
+	pools := map[topology.Group]Pool{{Role: topology.Balancer}: c.Balancer, {Role: topology.Web}: c.Web}
+	add := func(role topology.Role, name string, pool Pool) {
+		if pool.Nodes > 0 {
+			pools[topology.Group{Role: role, Service: name}] = pool
 		}
+	}
+	if !c.Database.External {
+		add(topology.DB, "", Pool{c.Database.Nodes, c.Database.Size})
+	}
+	for _, shard := range c.Database.Shards {
+		add(topology.DB, shard.Name, Pool{shard.Nodes, shard.Size})
+	}
+	for _, pool := range c.Database.Replicas {
+		add(topology.Replica, pool.Name, Pool{pool.Nodes, pool.Size})
+	}
+	add(topology.Redis, "", c.Redis)
+	add(topology.Memcached, "", c.Memcached)
+	for _, service := range c.Services {
+		add(topology.Web, service.Name, Pool{service.Nodes, cmp.Or(service.Size, c.Web.Size)})
 	}
 	return pools
 }

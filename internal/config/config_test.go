@@ -60,7 +60,7 @@ func TestValuesAreReadAsWritten(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := fmt.Sprintln(p.Domain, p.App.Shared, p.App.Env, p.App.MaxUpload, p.Database, p.Balancer.Nodes, p.Cache.TTL.D(), p.Sender(), p.Secrets, len(p.Warnings))
-	if want := "shop.example.com [uploads] map[ON:no VERSION:1.10 ZIP:01234] 1073741824 {5 2cpu-4gb} 1 1m30s shop@example.com map[KEY:1] 4\n"; got != want {
+	if want := "shop.example.com [uploads] map[ON:no VERSION:1.10 ZIP:01234] 1073741824 {5 2cpu-4gb false [] []} 1 1m30s shop@example.com map[KEY:1] 4\n"; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 	stored, _ := json.Marshal(p.Config)

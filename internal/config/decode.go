@@ -25,6 +25,7 @@ type checker struct {
 	failed   map[string]bool
 	problems Problems
 	values   int
+	groups   []string // the names given to groups of nodes so far
 }
 
 func (c *checker) problem(key, format string, args ...any) Problem {

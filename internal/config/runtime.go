@@ -56,8 +56,10 @@ func (c *checker) runtime() {
 	case PHP:
 		app.Concurrency = cmp.Or(app.Concurrency, 8)
 		if app.Public == "" {
-			_, err := fs.Stat(source, "public")
-			app.Public = map[bool]string{true: "public", false: "."}[err == nil]
+			app.Public = "."
+			if _, err := fs.Stat(source, "public"); err == nil {
+				app.Public = "public"
+			}
 		}
 		web = "exec " + shell.Join(nodeapi.Program, "php", app.Public, fmt.Sprint(app.Concurrency), fmt.Sprint(uint64(app.MaxUpload)))
 	default:

@@ -14,8 +14,12 @@ import (
 )
 
 // DatabaseShell returns the node and the line that open the app's database, as the app's user.
-func (f *Fleet) DatabaseShell(ctx context.Context, args []string) (node, line string, err error) {
-	node, _, err = f.writer(ctx)
+func (f *Fleet) DatabaseShell(ctx context.Context, shard string, args []string) (node, line string, err error) {
+	cluster, err := f.cluster(shard)
+	if err != nil {
+		return "", "", err
+	}
+	node, _, err = f.writer(ctx, cluster)
 	return node, shell.Join(append([]string{"mariadb", "--defaults-extra-file=" + nodeapi.AppLoginFile, "--max-allowed-packet=1G"}, args...)...), err
 }
 

@@ -27,6 +27,9 @@ type goal struct {
 	without  string                  // a node that must go although the counts include it
 	discard  bool                    // remove nodes even if their data cannot be saved
 	keepWeb  bool                    // leave the web nodes beyond the count to the `scale` that began removing them
+	// reshapesData lets the plan restart and rebuild nodes that hold data, and prunesData lets it remove those beyond
+	// the counts. No other command does either in passing.
+	reshapesData, prunesData bool
 	// onlyBehind leaves alone an app that has the right generation, however it is doing.
 	onlyBehind bool
 	proposal   *proposal
@@ -63,21 +66,23 @@ type planner struct {
 	staying []topology.Node // wanted, and either new or answering
 	leaving []stacks.Machine
 
-	built, provisioned      *plan.Step
-	configured              map[string]*plan.Step
-	activated               map[string]*plan.Step
-	admitted                map[string]*plan.Step
-	databaseReady           *plan.Step
-	canaries, rolledOut     []*plan.Step
-	committed, leaderChosen *plan.Step
-	taken                   atomic.Bool // the record has the proposal
-	cleanUp                 []func()
+	built, provisioned           *plan.Step
+	configured                   map[string]*plan.Step
+	activated                    map[string]*plan.Step
+	admitted                     map[string]*plan.Step
+	dataReady                    *plan.Step
+	synced                       map[topology.Group][]*plan.Step // after these, every member of a cluster is
+	canaries, rolledOut, settled []*plan.Step
+	committed, leaderChosen      *plan.Step
+	taken                        atomic.Bool // the record has the proposal
+	cleanUp                      []func()
 }
 
 func (f *Fleet) newPlanner(g goal, seen survey) *planner {
 	p := &planner{
 		Fleet: f, goal: g, seen: seen, record: f.state(), plan: &plan.Plan{},
 		configured: map[string]*plan.Step{}, activated: map[string]*plan.Step{}, admitted: map[string]*plan.Step{},
+		synced: map[topology.Group][]*plan.Step{},
 	}
 	counts := g.counts()
 	for _, node := range counts.Nodes(f.Name()) {
@@ -86,7 +91,8 @@ func (f *Fleet) newPlanner(g goal, seen survey) *planner {
 		}
 	}
 	for _, machine := range f.Inventory().Machines {
-		if !counts.Includes(machine.Node) && (!g.keepWeb || machine.Group != mainWeb) || machine.Name == g.without {
+		kept := machine.Group == mainWeb && g.keepWeb || machine.Role != topology.Web && machine.Role != topology.Balancer && !g.prunesData
+		if !counts.Includes(machine.Node) && !kept || machine.Name == g.without {
 			p.leaving = append(p.leaving, machine)
 		}
 	}
@@ -107,7 +113,7 @@ func (p *planner) build(ctx context.Context) (err error) {
 		return err
 	}
 	p.planServices()
-	p.planDatabase()
+	p.planData()
 	p.planRollout()
 	p.planRouting()
 	p.planLeader()
@@ -131,13 +137,38 @@ func (f *Fleet) converge(ctx context.Context, g goal, accepted func(*record)) er
 	if err := p.build(ctx); err != nil {
 		return err
 	}
+	p.warnOfBudget()
 	_ = p.warnOfSilent() // only a rollout fails for a hung node
 	if accepted != nil {
 		if err := f.update(accepted); err != nil {
 			return err
 		}
 	}
-	return p.execute(ctx)
+	if err := p.execute(ctx); err != nil {
+		return err
+	}
+	return p.forgetLeavers(ctx, g)
+}
+
+// forgetLeavers takes the nodes that have gone out of the others' files, which had to name them to the last.
+func (p *planner) forgetLeavers(ctx context.Context, g goal) error {
+	if !slices.ContainsFunc(p.leaving, func(gone stacks.Machine) bool { return gone.Name != p.without && p.fleet().Named(gone.Node) }) {
+		return nil
+	}
+	next := p.newPlanner(g, p.surveyAll(ctx))
+	next.planServices()
+	return next.execute(ctx)
+}
+
+func (p *planner) warnOfBudget() {
+	for _, node := range p.group(mainWeb) {
+		if described := p.describe(node.Name); described.CPUs > 0 {
+			if shortfall := described.Budget().Shortfall(); shortfall != "" {
+				p.warn("%s", shortfall)
+			}
+			return
+		}
+	}
 }
 
 // warnOfSilent names the wanted nodes that the plan goes round. It returns an error for the web nodes among them
@@ -183,18 +214,20 @@ func outdated(facts nodeapi.Facts, services ...nodeapi.Service) (names []string)
 }
 
 func (p *planner) planServices() {
-	// Every web node's files name the database nodes, the first balancer and the forwarded hosts.
+	// Every web node's files name some other nodes, and the forwarded hosts.
 	addressesPending := !slices.Equal(p.settings.Config.Provider.Forward, p.record.Settings.Config.Provider.Forward) ||
-		slices.ContainsFunc(p.staying, func(node topology.Node) bool { return node.Role != topology.Web && !p.seen.answers(node.Name) })
+		slices.ContainsFunc(p.staying, func(node topology.Node) bool { return p.fleet().Named(node) && !p.seen.answers(node.Name) })
 	for _, node := range p.staying {
 		seen, text := p.seen[node.Name], "boot and configure"
 		if p.seen.answers(node.Name) {
-			names := outdated(seen.Facts, p.describe(p.settings, node.Name).Services()...)
+			names := outdated(seen.Facts, p.describe(node.Name).Services()...)
 			if seen.Program != p.program.Version {
 				names = append(names, "primetime-node")
 			}
 			if len(names) == 0 && addressesPending {
 				names = []string{"addresses"}
+			} else if len(names) == 0 && node.Role == topology.Redis && p.archive != nil {
+				names = []string{"its data"}
 			}
 			if len(names) == 0 {
 				continue
@@ -205,6 +238,9 @@ func (p *planner) planServices() {
 			Node: node.Name, Text: text, Needs: []*plan.Step{p.built, p.provisioned},
 			Run: func(ctx context.Context, _ plan.Say) error { return p.configure(ctx, node) },
 		})
+		if node.Role == topology.Redis { // it may have data to load
+			p.configured[node.Name].Timeout = p.settings.Config.Timeouts.Data.D()
+		}
 	}
 }
 
@@ -219,7 +255,12 @@ func (p *planner) configure(ctx context.Context, node topology.Node) error {
 			return err
 		}
 	}
-	return remote.Do(ctx, p.Host(node.Name), nodeapi.Configure, p.describe(p.settings, node.Name).Services())
+	if node.Role == topology.Redis {
+		if err := p.primeRedis(ctx, node.Name); err != nil {
+			return err
+		}
+	}
+	return remote.Do(ctx, p.Host(node.Name), nodeapi.Configure, p.describe(node.Name).Services())
 }
 
 // prepare finishes what a killed command left half done, so that plans start from a fleet that makes sense.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -17,84 +18,168 @@ import (
 	"github.com/primetime-cli/primetime/stacks"
 )
 
-func (s survey) hasPrimary() bool {
-	for _, seen := range s {
-		if seen.Database.Primary {
-			return true
-		}
+// mainCluster is the database behind DATABASE_URL. A shard is a cluster with a name.
+var mainCluster = topology.Group{Role: topology.DB}
+
+// titleOf names a cluster in plans and messages.
+func titleOf(cluster topology.Group) string {
+	if cluster == mainCluster {
+		return "database"
 	}
-	return false
+	return "shard " + cluster.Service
 }
 
-func (p *planner) planDatabase() {
-	members, timeouts := p.role(topology.DB), p.settings.Config.Timeouts
+func (p *planner) group(group topology.Group) []topology.Node {
+	return slices.DeleteFunc(slices.Clone(p.staying), func(node topology.Node) bool { return node.Group != group })
+}
+
+// planData ends with dataReady, after which the app may run.
+func (p *planner) planData() {
+	ready := slices.Concat(stepsOf(p.configured, p.role(topology.Redis)), stepsOf(p.configured, p.role(topology.Memcached)), p.planBuckets())
+	for _, cluster := range p.settings.Config.Clusters() {
+		ready = append(ready, p.planCluster(cluster))
+	}
+	switch ready = slices.DeleteFunc(ready, func(step *plan.Step) bool { return step == nil }); {
+	case !p.record.Opened:
+		p.dataReady = p.planOpening(ready)
+	case len(ready) == 1:
+		p.dataReady = ready[0]
+	case len(ready) > 1:
+		p.dataReady = p.step(plan.Step{Node: "data", Text: "is ready for the app", Needs: ready, Run: func(context.Context, plan.Say) error { return nil }})
+	}
+}
+
+// planCluster returns the step after which the cluster has a writer, or nil if it has one or cannot get one.
+func (p *planner) planCluster(cluster topology.Group) *plan.Step {
+	members, title, timeout := p.group(cluster), titleOf(cluster), p.settings.Config.Timeouts.Data.D()
+	formed, restored := slices.Contains(p.record.Formed, cluster.Label()), p.planRestore(cluster)
+	replacing := restored != nil || slices.Contains(p.record.Adopting, cluster.Label())
 	var started *plan.Step
 	switch {
-	case p.seen.hasPrimary():
-	case len(members) < p.settings.Config.Database.Nodes:
-		// The missing node may hold rows that the others lack.
-		p.warn("the database is down, and is not restarted while one of its nodes is missing; start them all, or run `primetime up`")
-		return
+	case p.seen.hasPrimary(cluster) && !replacing:
+	case len(p.missing(p.seen, cluster)) > 0: // such a node may hold rows that the others lack
+		p.warn("the %s is down, and is not restarted while one of its nodes is missing; start them all, or see `primetime db recover`", title)
+		return nil
 	default:
-		text := map[bool]string{false: "found the cluster", true: "restart the cluster from its most advanced node"}[p.record.Formed]
+		text := "restart the cluster from its most advanced node"
+		if replacing {
+			text = "found the cluster on the loaded data"
+		} else if !formed {
+			text = "found the cluster"
+		}
 		started = p.step(plan.Step{
-			Node: "database", Text: text, Needs: stepsOf(p.configured, members), Timeout: timeouts.Data.D(), Run: p.startCluster,
+			Node: title, Text: text, Needs: append(stepsOf(p.configured, members), restored), Timeout: timeout,
+			Run: func(ctx context.Context, say plan.Say) error { return p.startCluster(ctx, cluster, say) },
 		})
 	}
 	var joined []*plan.Step
 	for _, member := range members {
-		if started != nil || !p.seen[member.Name].Database.Synced {
-			joined = append(joined, p.step(plan.Step{
-				Node: member.Name, Text: "sync with the cluster", Needs: []*plan.Step{p.configured[member.Name], started}, Timeout: timeouts.Data.D(),
-				Run: func(ctx context.Context, _ plan.Say) error {
-					return remote.Do(ctx, p.Host(member.Name), nodeapi.StartDatabase, false)
-				},
-			}))
+		if started == nil && p.seen[member.Name].Database.Synced {
+			continue
+		}
+		step := plan.Step{
+			Node: member.Name, Text: "sync with the cluster", Needs: []*plan.Step{p.configured[member.Name], started}, Timeout: timeout,
+			Run: func(ctx context.Context, _ plan.Say) error {
+				return remote.Do(ctx, p.Host(member.Name), nodeapi.StartDatabase, false)
+			},
+		}
+		if started == nil { // one at a time, so that those without the data never outnumber those with it
+			step.After = slices.Clone(joined)
+		}
+		joined = append(joined, p.step(step))
+	}
+	joined = p.planBinlog(cluster, joined, started != nil)
+	p.synced[cluster] = joined
+	accounts := roles.Fleet{Config: p.settings.Config, Seed: p.record.Seed}.Accounts()
+	if _, facts := p.seen.database(cluster); started == nil && formed && facts.Accounts == nodeapi.Fingerprint(accounts) && !facts.AppLocked && facts.Writer {
+		return nil
+	}
+	return p.step(plan.Step{
+		Node: title, Text: "open it to the app, with one writer", Needs: append(stepsOf(p.configured, members), started), After: joined,
+		Run: func(ctx context.Context, _ plan.Say) error { return p.openCluster(ctx, cluster, accounts) },
+	})
+}
+
+// planBinlog restarts the members one by one, the writer last, when a running cluster gets its first replicas.
+func (p *planner) planBinlog(cluster topology.Group, earlier []*plan.Step, restarting bool) []*plan.Step {
+	if restarting || !p.reshapesData || !(roles.Fleet{Config: p.settings.Config}).FeedsReplicas(cluster) {
+		return earlier
+	}
+	for _, writers := range []bool{false, true} {
+		for _, member := range p.group(cluster) {
+			if facts := p.seen[member.Name].Database; facts.Synced && !facts.Binlog && facts.Writer == writers {
+				earlier = append(earlier, p.step(plan.Step{
+					Node: member.Name, Text: "restart with a binary log, for the replicas", Timeout: p.settings.Config.Timeouts.Data.D(),
+					Needs: append(slices.Clone(earlier), p.configured[member.Name]),
+					Run: func(ctx context.Context, _ plan.Say) error {
+						return remote.Do(ctx, p.Host(member.Name), nodeapi.RestartDatabase, nodeapi.None{})
+					},
+				}))
+			}
 		}
 	}
-	accounts := roles.Fleet{Config: p.settings.Config, Seed: p.record.Seed}.Accounts()
-	if _, facts := p.seen.database(); facts.Accounts != nodeapi.Fingerprint(accounts) || facts.AppLocked || !facts.Writer || !p.record.Formed {
-		p.databaseReady = p.step(plan.Step{
-			Node: "database", Text: "open it to the app, with one writer", Needs: append(stepsOf(p.configured, members), started), After: joined,
-			Run: func(ctx context.Context, _ plan.Say) error { return p.openDatabase(ctx, accounts) },
-		})
+	return earlier
+}
+
+// missing lists the members that exist and do not answer.
+func (f *Fleet) missing(seen survey, cluster topology.Group) (names []string) {
+	for _, machine := range f.Inventory().Group(cluster) {
+		if seen.silent(machine.Name) {
+			names = append(names, machine.Name)
+		}
 	}
-	if !p.record.Opened {
-		p.databaseReady = p.planRestore()
-	}
+	return names
+}
+
+func (f *Fleet) doOnEach(ctx context.Context, machines []stacks.Machine, op nodeapi.Op[nodeapi.None, nodeapi.None]) error {
+	return wait.Each(machines, func(machine stacks.Machine) error {
+		return about(machine.Name, remote.Do(ctx, f.Host(machine.Name), op, nodeapi.None{}))
+	})
 }
 
 // startCluster starts the node that has got furthest. The others then join it.
-func (p *planner) startCluster(ctx context.Context, say plan.Say) error {
-	members := p.Inventory().Role(topology.DB)
-	if p.record.Formed && p.survey(ctx, look, members).hasPrimary() {
+func (p *planner) startCluster(ctx context.Context, cluster topology.Group, say plan.Say) error {
+	members, state := p.Inventory().Group(cluster), p.state()
+	switch label := cluster.Label(); {
+	case slices.Contains(state.Adopting, label):
+		if err := p.doOnEach(ctx, members, nodeapi.HaltDatabase); err != nil {
+			return err
+		}
+		if err := p.doOnEach(ctx, members, nodeapi.AdoptStaged); err != nil {
+			return err
+		}
+		if err := p.update(func(r *record) { r.Adopting, r.Formed = without(r.Adopting, label), with(r.Formed, label) }); err != nil {
+			return err
+		}
+	case !slices.Contains(state.Formed, label):
+		if err := p.doOnEach(ctx, members, nodeapi.SeedDatabase); err != nil {
+			return err
+		}
+	case p.survey(ctx, look, members).hasPrimary(cluster):
 		return nil // nodes that all lost power together can regroup by themselves
 	}
-	// All are stopped before any is read, so that no position can move afterwards.
-	err := wait.Each(members, func(member stacks.Machine) error {
-		if !p.record.Formed {
-			if err := remote.Do(ctx, p.Host(member.Name), nodeapi.SeedDatabase, nodeapi.None{}); err != nil {
-				return err
-			}
-		}
-		return remote.Do(ctx, p.Host(member.Name), nodeapi.HaltDatabase, nodeapi.None{})
-	})
+	best, position, err := p.haltAndCompare(ctx, members)
 	if err != nil {
 		return err
 	}
+	say("starting %s, at position %d", best, position.Sequence)
+	return about(best, remote.Do(ctx, p.Host(best), nodeapi.StartDatabase, true))
+}
+
+// haltAndCompare stops all members before it reads any, so that no position can move afterwards.
+func (f *Fleet) haltAndCompare(ctx context.Context, members []stacks.Machine) (best string, at nodeapi.Position, err error) {
+	if err := f.doOnEach(ctx, members, nodeapi.HaltDatabase); err != nil {
+		return "", at, err
+	}
 	positions, err := wait.Map(members, func(member stacks.Machine) (nodeapi.Position, error) {
-		position, err := remote.Call(ctx, p.Host(member.Name), nodeapi.DatabasePosition, nodeapi.None{})
+		position, err := remote.Call(ctx, f.Host(member.Name), nodeapi.DatabasePosition, nodeapi.None{})
 		return position, about(member.Name, err)
 	})
 	if err != nil {
-		return err
+		return "", at, err
 	}
-	best, err := mostAdvanced(positions)
-	if err != nil && p.record.Formed {
-		return err
-	}
-	say("starting %s, at position %d", members[best].Name, positions[best].Sequence)
-	return about(members[best].Name, remote.Do(ctx, p.Host(members[best].Name), nodeapi.StartDatabase, true))
+	i, err := mostAdvanced(positions)
+	return members[i].Name, positions[i], err
 }
 
 func mostAdvanced(positions []nodeapi.Position) (best int, err error) {
@@ -109,17 +194,17 @@ func mostAdvanced(positions []nodeapi.Position) (best int, err error) {
 	}
 	if positions[best].Cluster == "" {
 		return 0, fault.Refused("no node holds the cluster's data, and an empty one is never started in its place; " +
-			"run `primetime down --discard-data`, then `primetime up --restore FILE`")
+			"choose from `primetime db backups`, and run `primetime db restore BACKUP --discard-data`")
 	}
 	return best, nil
 }
 
-func (p *planner) openDatabase(ctx context.Context, accounts nodeapi.Accounts) error {
+func (p *planner) openCluster(ctx context.Context, cluster topology.Group, accounts nodeapi.Accounts) error {
 	var name string
 	var facts nodeapi.DatabaseFacts
 	err := wait.Until(ctx, pollEvery, func() error {
-		members := slices.DeleteFunc(p.Inventory().Role(topology.DB), func(m stacks.Machine) bool { return p.seen.silent(m.Name) })
-		if name, facts = p.survey(ctx, look, members).database(); name == "" {
+		members := slices.DeleteFunc(p.Inventory().Group(cluster), func(m stacks.Machine) bool { return p.seen.silent(m.Name) })
+		if name, facts = p.survey(ctx, look, members).database(cluster); name == "" {
 			return errors.New("no node is synced")
 		}
 		return nil
@@ -136,10 +221,44 @@ func (p *planner) openDatabase(ctx context.Context, accounts nodeapi.Accounts) e
 	if err != nil {
 		return about(name, err)
 	}
-	if _, _, err := p.writer(ctx); err != nil {
+	if _, _, err := p.writer(ctx, cluster); err != nil {
 		return err
 	}
-	return p.update(func(r *record) { r.Formed = true })
+	return p.update(func(r *record) { r.Formed = with(r.Formed, cluster.Label()) })
+}
+
+// planEmptyDatabase has members leave one at a time, so that the rest stay a majority.
+func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) {
+	cluster, formed := machine.Group, slices.Contains(p.record.Formed, machine.Label())
+	if p.counts()[cluster] == 0 {
+		if formed && !p.discard {
+			return nil, fault.Refused("the %s is no longer in the config, and its nodes hold its data; put it back, or save it with "+
+				"`primetime db export --shard %s` and then give it up with `primetime up --discard-data`", titleOf(cluster), cluster.Service)
+		}
+		return p.committed, nil
+	}
+	// No flag gets round this gate: the other members' copies are all there is.
+	if formed && !slices.ContainsFunc(p.group(cluster), func(other topology.Node) bool { return p.seen[other.Name].Database.Synced }) {
+		return nil, fault.Refused("no other node of its cluster is synced, so %s may hold the only copy of the data; bring the cluster back with `primetime db recover`", machine.Name)
+	}
+	if !p.seen.answers(machine.Name) {
+		return p.committed, nil
+	}
+	left := p.step(plan.Step{
+		Node: machine.Name, Text: "leave the cluster", Timeout: p.settings.Config.Timeouts.Drain.D(),
+		Needs: slices.Concat(p.synced[cluster], slices.Collect(maps.Values(p.configured)), []*plan.Step{p.dataReady, p.committed}),
+		Run: func(ctx context.Context, say plan.Say) error {
+			going := slices.DeleteFunc(slices.Clone(p.leaving), func(other stacks.Machine) bool {
+				return other.Group != cluster || p.seen.silent(other.Name) || other.Index < machine.Index
+			})
+			if err := p.doOnEach(ctx, going, nodeapi.Resign); err != nil { // all, so that the role moves only once
+				return err
+			}
+			return p.stopUnits(ctx, machine.Name, say, nodeapi.DatabaseUnit)
+		},
+	})
+	p.synced[cluster] = append(p.synced[cluster], left)
+	return left, nil
 }
 
 // about names the node that an error came from.

@@ -74,12 +74,16 @@ func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options Dep
 			return false, err
 		}
 	}
+	if err := f.refuseOtherDatabase(project); err != nil {
+		return false, err
+	}
 	g, err := f.propose(ctx, project, options, false)
 	if err != nil {
 		return false, err
 	}
 	was, now := f.state().Settings.Config, &g.settings.Config
 	now.Provider, now.Web, now.Balancer, now.Database = was.Provider, was.Web, was.Balancer, was.Database
+	now.Redis, now.Memcached = was.Redis, was.Memcached
 	g.proposal.localHook = f.localHook(project, "deploy.local_after", project.Deploy.LocalAfter, g.settings.Release.Version)
 	return f.rollOut(ctx, g, f.surveyForRollout(ctx))
 }

@@ -1,10 +1,13 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/backup"
@@ -32,16 +35,17 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
-		saved := &teardown{}
+		var saved teardown
 		if state.Opened {
-			if err := f.prepare(ctx); err != nil {
-				return Saved{}, err
+			err := f.prepare(ctx)
+			if err == nil {
+				saved, err = f.save(ctx, options, nil)
 			}
-			if err := f.save(ctx, options, saved); err != nil {
+			if err != nil {
 				return Saved{}, err
 			}
 		}
-		if err := f.update(func(r *record) { r.Teardown = saved }); err != nil {
+		if err := f.update(func(r *record) { r.Teardown = &saved }); err != nil {
 			return Saved{}, f.reopen(ctx, err)
 		}
 	}
@@ -73,72 +77,85 @@ func (f *Fleet) checkSaved(discard bool) error {
 	return nil
 }
 
-func (f *Fleet) save(ctx context.Context, options DownOptions, saved *teardown) error {
+// save closes the site and writes a proved backup: of some clusters, or given none, of all that the fleet holds.
+func (f *Fleet) save(ctx context.Context, options DownOptions, clusters []topology.Group) (saved teardown, err error) {
 	g := f.current()
 	g.discard = options.Discard
 	p := f.newPlanner(g, f.surveyAll(ctx))
-	if err := p.requireData(); err != nil && !options.Discard {
-		return err
+	everything, subject := clusters == nil, "replaced"
+	if everything {
+		clusters, subject = f.formedClusters(), ""
 	}
-	path, writer, err := f.createBackup(options.BackupDir)
+	if err := p.requireData(clusters, everything); err != nil && !options.Discard {
+		return saved, err
+	}
+	writer, err := f.createBackup(options.BackupDir, subject)
 	if err != nil {
 		if options.Discard {
 			f.warn("%v", err)
-			return nil
+			return saved, nil
 		}
-		return fault.Refused("%w; nothing was changed. Choose another folder with --backup-dir", err)
+		return saved, fault.Refused("%w; nothing was changed. Make room there, or give `down` another folder with --backup-dir", err)
 	}
 	defer writer.Discard()
-	p.planExport(p.planClosing(), writer, func() (err error) {
-		saved.Backup, saved.Files = path, writer.FileCount
-		if writer.Database != nil {
-			for _, table := range writer.Database.Tables {
-				saved.Tables, saved.Rows = saved.Tables+1, saved.Rows+int(table.Rows)
-			}
-		}
-		saved.Digest, err = backup.Digest(path)
-		return err
-	})
+	p.planExport(p.planClosing(clusters), writer, clusters, everything, &saved)
 	if err := p.execute(ctx); err != nil {
-		return f.reopen(ctx, err)
+		return saved, f.reopen(ctx, err)
 	}
-	return nil
+	return saved, nil
 }
 
-func (f *Fleet) createBackup(dir string) (string, *backup.Writer, error) {
-	if dir == "" {
-		dir = filepath.Join(filepath.Dir(f.access.Location.Config), release.BackupFolder)
+// formedClusters goes by the machines, since a failed `up` may have left a shard that the settings do not name.
+func (f *Fleet) formedClusters() (clusters []topology.Group) {
+	for _, machine := range f.Inventory().Role(topology.DB) {
+		if slices.Contains(f.state().Formed, machine.Label()) && !slices.Contains(clusters, machine.Group) {
+			clusters = append(clusters, machine.Group)
+		}
 	}
-	name := fmt.Sprintf("%s-%s.primetime.zip", f.Name(), time.Now().UTC().Format("20060102-150405"))
-	path, err := filepath.Abs(filepath.Join(dir, name))
-	if err == nil {
-		err = userfs.MkdirIgnored(dir, release.BackupPattern)
+	return clusters
+}
+
+func (f *Fleet) backupDir(dir string) (string, error) {
+	dir, err := filepath.Abs(cmp.Or(dir, filepath.Join(filepath.Dir(f.access.Location.Config), release.BackupFolder)))
+	if err != nil {
+		return dir, err
 	}
-	var writer *backup.Writer
-	if err == nil {
-		writer, err = backup.Create(path, f.store.ID, backup.Manifest{Fleet: f.Name(), Release: f.state().Settings.Release.Version})
+	return dir, userfs.MkdirIgnored(dir, release.BackupPattern)
+}
+
+// createBackup takes a word for the name of a backup that is not of the whole fleet.
+func (f *Fleet) createBackup(dir, subject string) (writer *backup.Writer, err error) {
+	if dir, err = f.backupDir(dir); err == nil {
+		path := filepath.Join(dir, backup.Name(strings.TrimSuffix(f.Name()+"-"+subject, "-"), time.Now()))
+		writer, err = backup.Create(path, f.store.ID, backup.Manifest{Fleet: f.Name(), Release: f.Release()})
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("cannot write a backup in %s: %w", dir, err)
+		return nil, fmt.Errorf("cannot write a backup in %s: %w", dir, err)
 	}
-	return path, writer, nil
+	return writer, nil
+}
+
+func refuseUnserved(cluster topology.Group) error {
+	return fault.Refused("no node of the %s is serving, so its data cannot be saved; bring it back with `primetime db recover`, or give it up with --discard-data", titleOf(cluster))
 }
 
 // requireData refuses, before the site is closed, when some of the data is out of reach.
-func (p *planner) requireData() (err error) {
-	for _, machine := range p.Inventory().Role(topology.Web) {
-		if p.seen.silent(machine.Name) {
+func (p *planner) requireData(clusters []topology.Group, everything bool) (err error) {
+	for _, machine := range slices.Concat(p.Inventory().Role(topology.Web), p.Inventory().Role(topology.Redis)) {
+		if everything && p.seen.silent(machine.Name) {
 			err = errors.Join(err, refuseSilent(machine.Name, p.seen[machine.Name].err))
 		}
 	}
-	if name, _ := p.seen.database(); name == "" {
-		err = errors.Join(err, fault.Refused("no database node is serving, so the data cannot be saved; bring the cluster back with `primetime up`, or give it up with --discard-data"))
+	for _, cluster := range clusters {
+		if name, _ := p.seen.database(cluster); name == "" {
+			err = errors.Join(err, refuseUnserved(cluster))
+		}
 	}
 	return err
 }
 
 // planClosing returns the step after which nothing can write.
-func (p *planner) planClosing() *plan.Step {
+func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 	var nodes []string
 	for _, machine := range p.Inventory().Role(topology.Web) {
 		if p.seen.answers(machine.Name) {
@@ -146,10 +163,15 @@ func (p *planner) planClosing() *plan.Step {
 		}
 	}
 	closed := p.gate(plan.Step{Node: "site", Text: "close it, and finish its requests", Run: func(ctx context.Context, say plan.Say) error {
-		if name, facts := p.seen.database(); facts.AppLocked { // by a `down` that was killed; counting jobs needs the database
-			if err := remote.Do(ctx, p.Host(name), nodeapi.LockApp, false); err != nil {
-				return err
+		for _, cluster := range p.formedClusters() {
+			if name, facts := p.seen.database(cluster); facts.AppLocked { // by a command that was killed; counting jobs needs the database
+				if err := remote.Do(ctx, p.Host(name), nodeapi.LockApp, false); err != nil {
+					return err
+				}
 			}
+		}
+		if err := p.restartRedis(ctx); err != nil {
+			return err
 		}
 		return p.eachBalancer(p.seen, func(balancer string) error {
 			if err := remote.Do(ctx, p.Host(balancer), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown, On: true}); err != nil {
@@ -175,21 +197,23 @@ func (p *planner) planClosing() *plan.Step {
 		}))
 	}
 	return p.gate(plan.Step{Node: "database", Text: "shut the app out", Needs: quiet, Run: func(ctx context.Context, _ plan.Say) error {
-		name, err := p.source(ctx)
-		if err != nil {
-			return err
-		}
-		return remote.Do(ctx, p.Host(name), nodeapi.LockApp, true)
+		return wait.Each(clusters, func(cluster topology.Group) error {
+			name, err := p.source(ctx, cluster)
+			if err != nil {
+				return err
+			}
+			return remote.Do(ctx, p.Host(name), nodeapi.LockApp, true)
+		})
 	}})
 }
 
-// reopen undoes a teardown that failed, under deadlines of its own: the cause may have been a Ctrl-C.
+// reopen undoes a closing that has come to nothing, under deadlines of its own: the cause may have been a Ctrl-C.
 func (f *Fleet) reopen(ctx context.Context, cause error) error {
 	f.access.Reporter.Println("The data is not safe yet, so nothing is destroyed. Reopening the site.")
 	if err := f.converge(context.WithoutCancel(ctx), f.holding(), nil); err != nil {
 		return fault.Refused("%w\nEvery node and its data is kept, but the site did not reopen; run `primetime up`:\n%w", cause, err)
 	}
-	return fault.Refused("%w\nEvery node and its data is kept, and the site is open again. Mend the cause and run `primetime down` again", cause)
+	return fault.Refused("%w\nEvery node and its data is kept, and the site is open again. Mend the cause and run the command again", cause)
 }
 
 // DestroyLost destroys a fleet whose store has been deleted. Nothing can be saved: its keys went with the store.

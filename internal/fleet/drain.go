@@ -11,12 +11,15 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/tree"
 	"github.com/primetime-cli/primetime/internal/wait"
 )
 
 // These wait from the CLI, in short calls, so that a killed command leaves nothing waiting on a node.
+
+func quietly(string, ...any) {}
 
 func (f *Fleet) stopUnits(ctx context.Context, name string, say plan.Say, units ...string) error {
 	return wait.Until(ctx, pollEvery, func() error {
@@ -94,11 +97,18 @@ func (f *Fleet) flushMail(ctx context.Context, name string, facts nodeapi.Facts,
 }
 
 func (f *Fleet) moveFiles(ctx context.Context, from, to string) error {
+	// What replication has not delivered yet, or cannot, is moved like a scratch file.
+	if err := f.stopSharing(ctx, from); err != nil {
+		return err
+	}
 	files, err := remote.Call(ctx, f.Host(from), nodeapi.ListFiles, nodeapi.None{})
+	if err == nil {
+		files, err = remote.Call(ctx, f.Host(to), nodeapi.LackedFiles, files)
+	}
 	if err != nil || !slices.ContainsFunc(files, func(entry tree.Entry) bool { return !entry.Mode.IsDir() }) {
 		return err
 	}
-	return remote.Pipe(func(w io.Writer) error {
+	return relay.Pipe(func(w io.Writer) error {
 		return remote.Receive(ctx, f.Host(from), nodeapi.PackFiles, files, w)
 	}, func(r io.Reader) error {
 		entries, err := f.mergeFiles(ctx, from, to, r, true)

@@ -13,38 +13,82 @@ import (
 	"github.com/primetime-cli/primetime/stacks"
 )
 
+// leader returns the node that leads cron, as far as the survey shows.
+func (s survey) leader() string {
+	for name, seen := range s {
+		if seen.LeadsCron {
+			return name
+		}
+	}
+	_, facts := s.database(mainCluster)
+	return facts.Leader
+}
+
 // planLeader keeps cron on a node that is in rotation.
 func (p *planner) planLeader() {
-	candidates := p.mainInRotation()
+	candidates, external := p.mainInRotation(), p.settings.Config.Database.External
 	leads := func(leader string) bool {
 		return slices.ContainsFunc(candidates, func(node topology.Node) bool { return node.Name == leader })
 	}
-	known, facts := p.seen.database()
-	if len(candidates) == 0 || leads(facts.Leader) || known == "" && p.databaseReady == nil {
+	known, _ := p.seen.database(mainCluster)
+	if len(candidates) == 0 || leads(p.seen.leader()) || !external && known == "" && p.dataReady == nil {
 		return
 	}
 	successor := candidates[max(0, slices.IndexFunc(candidates, func(node topology.Node) bool { return !p.stale(node.Name) }))].Name
-	step := plan.Step{Node: successor, Text: "lead cron", Needs: []*plan.Step{p.databaseReady, p.activated[successor]}}
-	if known == "" && p.record.Opened {
+	step := plan.Step{Node: successor, Text: "lead cron", Needs: []*plan.Step{p.dataReady, p.activated[successor]}}
+	if external && p.seen.leader() == "" {
+		step.Kind = plan.Optional // a hung node that may be the leader must not hold up a hotfix
+	} else if !external && known == "" && p.record.Opened {
 		step.Text = "lead cron, unless another node does"
 	}
 	step.Run = func(ctx context.Context, _ plan.Say) error {
-		writer, facts, err := p.writer(ctx)
-		if err != nil || leads(facts.Leader) {
-			return err
+		if !external {
+			if _, facts, err := p.writer(ctx, mainCluster); err != nil || leads(facts.Leader) {
+				return err
+			}
 		}
-		return remote.Do(ctx, p.Host(writer), nodeapi.SetLeader, successor)
+		return p.appoint(ctx, successor)
 	}
 	p.leaderChosen = p.step(step)
 }
 
-// Leader returns the node that runs cron.
-func (f *Fleet) Leader(ctx context.Context) (string, error) {
-	_, facts, err := f.writer(ctx)
-	if err == nil && facts.Leader == "" {
-		err = errors.New("cron has no leader yet; `primetime up` appoints one")
+func (f *Fleet) appoint(ctx context.Context, name string) error {
+	if !f.state().Settings.Config.Database.External {
+		writer, _, err := f.writer(ctx, mainCluster)
+		if err != nil {
+			return err
+		}
+		return remote.Do(ctx, f.Host(writer), nodeapi.SetLeader, name)
 	}
-	return facts.Leader, err
+	// With no cluster to settle it, the old leader must be known to have stopped.
+	seen := f.survey(ctx, look, f.Inventory().Group(mainWeb))
+	old := seen.leader()
+	for other, sighting := range seen {
+		if old == "" && sighting.err != nil && !errors.Is(sighting.err, stacks.ErrPoweredOff) {
+			return fault.Refused("%s does not answer, and may still be leading cron; cut its power with `primetime node kill %[1]s`, and then run `primetime leader %s`", other, name)
+		}
+	}
+	if old != "" && old != name {
+		if err := remote.Do(ctx, f.Host(old), nodeapi.LeadCron, false); err != nil {
+			return about(old, err)
+		}
+	}
+	return remote.Do(ctx, f.Host(name), nodeapi.LeadCron, true)
+}
+
+// Leader returns the node that runs cron.
+func (f *Fleet) Leader(ctx context.Context) (leader string, err error) {
+	if f.state().Settings.Config.Database.External {
+		leader = f.survey(ctx, glance, f.Inventory().Group(mainWeb)).leader()
+	} else {
+		var facts nodeapi.DatabaseFacts
+		_, facts, err = f.writer(ctx, mainCluster)
+		leader = facts.Leader
+	}
+	if err == nil && leader == "" {
+		err = errors.New("cron has no leader; `primetime leader NODE` appoints one")
+	}
+	return leader, err
 }
 
 // MoveLeader hands cron to a web node. Jobs that the old leader is running finish there.
@@ -62,9 +106,5 @@ func (f *Fleet) MoveLeader(ctx context.Context, name string) (string, error) {
 	case seen.Units[nodeapi.CronUnit] != nodeapi.Running || slices.Contains(state.Drained, machine.Name) || machine.Index > state.Web || machine.Group != mainWeb:
 		return "", fault.Refused("%s cannot lead cron, because it is not in service; see `primetime status`", machine.Name)
 	}
-	writer, _, err := f.writer(ctx)
-	if err != nil {
-		return "", err
-	}
-	return machine.Name, remote.Do(ctx, f.Host(writer), nodeapi.SetLeader, machine.Name)
+	return machine.Name, f.appoint(ctx, machine.Name)
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,7 +28,9 @@ type share struct {
 // lease extends the store's lock to other machines. It is taken on every balancer and database node that answers,
 // so two commands exclude each other if they can both reach any one of those. lost is called if it runs out.
 func (f *Fleet) lease(ctx context.Context, holder nodeapi.Holder, lost func(error)) (release func(), err error) {
-	keepers := slices.DeleteFunc(slices.Clone(f.Inventory().Machines), func(machine stacks.Machine) bool { return machine.Role == topology.Web })
+	keepers := slices.DeleteFunc(slices.Clone(f.Inventory().Machines), func(machine stacks.Machine) bool {
+		return machine.Role != topology.Balancer && machine.Group != mainCluster
+	})
 	held, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*24*time.Hour)
 	shares, _ := wait.Map(keepers, func(keeper stacks.Machine) (*share, error) { return f.takeShare(held, keeper.Name, holder), nil })
 	shares = slices.DeleteFunc(shares, func(s *share) bool { return s == nil })
@@ -54,7 +55,7 @@ func (f *Fleet) lease(ctx context.Context, holder nodeapi.Holder, lost func(erro
 	for _, s := range shares {
 		if other := s.answer.Other; !s.answer.Granted {
 			release()
-			return nil, store.Locked(*cmp.Or(other, &nodeapi.Holder{Who: "someone", Command: "...", Since: time.Now()}))
+			return nil, store.Locked(other)
 		} else if other != nil {
 			dead = other
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/wait"
@@ -30,7 +31,10 @@ type LogOptions struct {
 
 // LogServices lists the names that LogOptions.Service takes.
 func LogServices() []string {
-	return []string{"app", "worker", "cron", "queue", "haproxy", "nginx", "varnish", "postfix", "mariadb", "monitor", "database-proxy"}
+	return []string{
+		"app", "worker", "cron", "queue", "haproxy", "nginx", "varnish", "postfix", "mariadb", "monitor", "database-proxy",
+		"replica", "backups", "shared", "redis", "memcached",
+	}
 }
 
 // LogLine is one entry of a node's journal.
@@ -112,7 +116,7 @@ func journalCommand(options LogOptions) []string {
 }
 
 func (f *Fleet) readJournal(ctx context.Context, name, line string, visit func(LogLine)) error {
-	return remote.Pipe(func(w io.Writer) error {
+	return relay.Pipe(func(w io.Writer) error {
 		return f.Host(name).Run(ctx, remote.Command{Line: line, Stdout: w})
 	}, func(r io.Reader) error {
 		return eachJSON(r, func(entry struct {

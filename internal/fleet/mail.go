@@ -9,9 +9,11 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -46,7 +48,7 @@ func (f *Fleet) Inbox(ctx context.Context, visit func(nodeapi.CaughtMail) error)
 		return errors.New("the fleet has no balancer, which is where mail is caught; run `primetime up`")
 	}
 	name := balancers[0].Name
-	if !f.describe(f.state().Settings, name).CatchesMail() {
+	if s := f.state().Settings; !(roles.Fleet{Config: s.Config, Secrets: s.Secrets}).CatchesMail() {
 		return fault.Usage("this fleet's mail goes to its relay, so none is caught")
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.timeouts().Step.D())
@@ -54,7 +56,7 @@ func (f *Fleet) Inbox(ctx context.Context, visit func(nodeapi.CaughtMail) error)
 	if _, err := f.observe(ctx, name); err != nil {
 		return about(name, err)
 	}
-	return about(name, remote.Pipe(func(w io.Writer) error {
+	return about(name, relay.Pipe(func(w io.Writer) error {
 		return remote.Receive(ctx, f.Host(name), nodeapi.ReadInbox, nodeapi.None{}, w)
 	}, func(r io.Reader) error { return eachJSON(r, visit) }))
 }

@@ -80,6 +80,9 @@ func (f *Fleet) Drain(ctx context.Context, name string) error {
 	}
 	p := f.newPlanner(f.current(), seen)
 	p.planLeader()
+	if seen[machine.Name].Web.Generation != "" {
+		p.planCron(machine.Name) // so that it does not take the leadership back
+	}
 	p.step(plan.Step{
 		Node: machine.Name, Text: "finish its requests", Timeout: f.timeouts().Drain.D(),
 		Run: func(ctx context.Context, say plan.Say) error { return f.withdraw(ctx, seen, machine.Name, say) },
@@ -111,14 +114,30 @@ func (f *Fleet) Replace(ctx context.Context, name string, discard bool) error {
 	if at < 0 {
 		return fault.Usage("the fleet should have no node named %q; `primetime status` lists the nodes", name)
 	}
-	if wanted[at].Role != topology.Web || g.counts()[wanted[at].Group] > 1 {
-		return f.replace(ctx, g, wanted[at].Name)
+	node := wanted[at]
+	if node.Role != topology.Web && node.Role != topology.DB || g.counts()[node.Group] > 1 {
+		return f.replace(ctx, g, node.Name)
 	}
-	g.spares = map[topology.Group]bool{wanted[at].Group: true} // the only one of its kind needs a stand-in
-	if err := f.replace(ctx, g, wanted[at].Name); err != nil {
+	g.spares = map[topology.Group]bool{node.Group: true} // the only one of its kind needs a stand-in
+	if node.Role == topology.DB {
+		if err := f.standIn(ctx, g, node); err != nil {
+			return err
+		}
+	}
+	if err := f.replace(ctx, g, node.Name); err != nil {
 		return err
 	}
-	return f.converge(ctx, f.current(), nil)
+	g = f.current()
+	g.prunesData = node.Role == topology.DB
+	return f.converge(ctx, g, nil)
+}
+
+// standIn gives a cluster of one a second member, which holds the data while the first is replaced.
+func (f *Fleet) standIn(ctx context.Context, g goal, member topology.Node) error {
+	if !f.survey(ctx, look, f.Inventory().Group(member.Group)).hasPrimary(member.Group) {
+		return fault.Refused("%s holds the only copy of the %s, and is not serving; bring it back with `primetime node start %[1]s`", member.Name, titleOf(member.Group))
+	}
+	return f.converge(ctx, g, nil)
 }
 
 func (f *Fleet) replace(ctx context.Context, g goal, name string) error {
@@ -171,5 +190,8 @@ func (f *Fleet) liveNode(ctx context.Context, name string) (string, error) {
 			return machine.Name, nil
 		}
 	}
-	return "", fmt.Errorf("%s is running the app; see `primetime status`", map[bool]string{true: "no web node", false: "nothing on " + name}[name == ""])
+	if name != "" {
+		return "", fmt.Errorf("%s is not running the app; see `primetime status`", name)
+	}
+	return "", errors.New("no web node is running the app; see `primetime status`")
 }

@@ -29,8 +29,14 @@ type record struct {
 	Drained      []string       `json:"drained"`
 	// Retired nodes hold nothing any more, and only await deletion.
 	Retired []string `json:"retired"`
-	// Formed means that the cluster has existed, so an empty one is never started in its place.
-	Formed bool `json:"formed"`
+	// Formed lists the clusters that have existed, by label, so that an empty one is never started in their place.
+	Formed []string `json:"formed"`
+	// Adopting lists those whose members all have other data staged, which is to replace theirs.
+	Adopting []string `json:"adopting"`
+	// Loads counts such replacements.
+	Loads int `json:"loads"`
+	// RedisBackup holds the data of a Redis node that is being replaced.
+	RedisBackup string `json:"redis_backup"`
 	// Opened means that the app may have written data.
 	Opened   bool     `json:"opened"`
 	Migrated []string `json:"migrated"`
@@ -79,10 +85,11 @@ type teardown struct {
 
 // Saved says what `down` kept. Backup is empty if it kept nothing.
 type Saved struct {
-	Backup string `json:"backup,omitempty"`
-	Tables int    `json:"tables"`
-	Rows   int    `json:"rows"`
-	Files  int    `json:"files"`
+	Backup    string `json:"backup,omitempty"`
+	Tables    int    `json:"tables"`
+	Rows      int    `json:"rows"`
+	Files     int    `json:"files"`
+	RedisKeys int    `json:"redis_keys,omitempty"`
 }
 
 func (s settings) secretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }

@@ -2,11 +2,10 @@ package fleet
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/primetime-cli/primetime/internal/backup"
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -39,55 +38,82 @@ func openRestore(state record, path string) (*backup.Archive, error) {
 		}
 		err = fault.Usage("%w", err)
 	} else if state.Restore == nil || state.Restore.ID != archive.ID {
-		err = fault.Refused("the fleet has been open to the app, so a restore could overwrite data; run `primetime down`, and then `primetime up --restore %s`", path)
+		err = fault.Refused("the fleet has been open to the app, so a restore could overwrite data; run `primetime db restore %s` for its databases, or `primetime down` first for all of it", path)
 	}
 	archive.Close()
 	return nil, err
 }
 
-// planRestore returns the step after which the app may write. Nothing is ever restored after it.
-func (p *planner) planRestore() *plan.Step {
-	needs := []*plan.Step{p.databaseReady}
-	if p.archive != nil {
-		timeout := p.settings.Config.Timeouts.Data.D()
-		if p.archive.Database != nil {
-			needs = append(needs, p.step(plan.Step{
-				Node: "database", Text: "restore it, and compare checksums", Needs: []*plan.Step{p.databaseReady}, Timeout: timeout, Run: p.restoreDatabase,
-			}))
-		}
-		for _, node := range p.role(topology.Web) {
-			if len(p.archive.Files) > 0 {
-				needs = append(needs, p.step(plan.Step{
-					Node: node.Name, Text: "restore files", Needs: []*plan.Step{p.configured[node.Name]}, Timeout: timeout,
-					Run: func(ctx context.Context, _ plan.Say) error { return p.restoreFiles(ctx, node.Name) },
-				}))
-			}
+// checkRoom refuses a backup with data that the config has no place for.
+func (f *Fleet) checkRoom(g goal) (err error) {
+	complain := func(what, remedy string) {
+		if g.discard {
+			f.warn("the backup's %s is left out", what)
+		} else {
+			err = errors.Join(err, fault.Refused("the backup holds a %s, and the config has no place for it; %s, or leave it out with --discard-data", what, remedy))
 		}
 	}
-	return p.step(plan.Step{Node: "database", Text: "guard its data from here on", Needs: needs, Run: func(context.Context, plan.Say) error {
+	clusters := g.settings.Config.Clusters()
+	for _, dump := range dumpsOf(g.archive) {
+		if cluster := dump.cluster(); cluster == mainCluster && len(clusters) == 0 {
+			complain("database", "remove database.external")
+		} else if !slices.Contains(clusters, cluster) {
+			complain(titleOf(cluster), "add it to database.shards")
+		}
+	}
+	for _, cluster := range clusters {
+		if _, held := g.archive.Databases[cluster.Label()]; !held {
+			f.warn("the backup does not hold the %s, which starts empty", titleOf(cluster))
+		}
+	}
+	if g.archive.Redis && g.settings.Config.Redis.Nodes == 0 {
+		complain("Redis snapshot", "add redis: {nodes: 1}")
+	}
+	return err
+}
+
+// planRestore returns the step after which a cluster has the backup's data to adopt, if the backup has any for it.
+func (p *planner) planRestore(cluster topology.Group) *plan.Step {
+	if p.archive == nil {
+		return nil
+	}
+	dumps := dumpsOf(p.archive)
+	at := slices.IndexFunc(dumps, func(dump Dump) bool { return dump.cluster() == cluster })
+	if at < 0 {
+		return nil
+	}
+	mark := func(text string, adopting bool, needs ...*plan.Step) *plan.Step {
+		return p.step(plan.Step{Node: titleOf(cluster), Text: text, Needs: needs, Run: func(context.Context, plan.Say) error {
+			return p.update(func(r *record) {
+				if r.Adopting = without(r.Adopting, cluster.Label()); adopting {
+					r.Adopting = append(r.Adopting, cluster.Label())
+				}
+			})
+		}})
+	}
+	needs := stepsOf(p.configured, p.group(cluster))
+	if slices.Contains(p.record.Adopting, cluster.Label()) {
+		needs = append(needs, mark("drop the restore that was interrupted", false))
+	}
+	return mark("take the restored data", true, p.planLoad(dumps[at], needs, true, &nodeapi.LoadReport{}))
+}
+
+// planOpening returns the step after which the app may write. No backup is restored unasked after it.
+func (p *planner) planOpening(needs []*plan.Step) *plan.Step {
+	for _, node := range p.role(topology.Web) {
+		if p.archive != nil && len(p.archive.Files) > 0 {
+			needs = append(needs, p.step(plan.Step{
+				Node: node.Name, Text: "restore files", Needs: []*plan.Step{p.configured[node.Name]}, Timeout: p.settings.Config.Timeouts.Data.D(),
+				Run: func(ctx context.Context, _ plan.Say) error { return p.restoreFiles(ctx, node.Name) },
+			}))
+		}
+	}
+	return p.step(plan.Step{Node: "data", Text: "guard it from here on", Needs: needs, Run: func(context.Context, plan.Say) error {
 		if p.archive == nil && p.state().Restore != nil {
 			return fault.Refused("an interrupted restore is not finished; run `primetime up` first")
 		}
 		return p.update(func(r *record) { r.Opened = true })
 	}})
-}
-
-func (p *planner) restoreDatabase(ctx context.Context, _ plan.Say) error {
-	writer, _, err := p.writer(ctx)
-	if err != nil {
-		return err
-	}
-	return p.loadAndCompare(ctx, writer, nodeapi.LoadDatabase, p.archive)
-}
-
-func (p *planner) loadAndCompare(ctx context.Context, node string, op nodeapi.Op[string, nodeapi.Contents], archive *backup.Archive) error {
-	return about(node, archive.Read(backup.DatabaseMember, func(dump io.Reader) error {
-		loaded, err := remote.Send(ctx, p.Host(node), op, p.settings.Config.DatabaseName(), dump)
-		if differences := archive.Database.Differences(loaded); err == nil && len(differences) > 0 {
-			return fmt.Errorf("the restored copy differs from the original: %s", strings.Join(differences, "; "))
-		}
-		return err
-	}))
 }
 
 // restoreFiles gives a node everyone's shared files, and the scratch files of the queues that it will serve.
@@ -125,7 +151,7 @@ func (p *planner) planRestoredJobs(targets []topology.Node) {
 		}
 		heir := heirOf(queue, targets)
 		p.step(plan.Step{
-			Node: heir, Text: "take over the jobs of " + queue.Name, Needs: []*plan.Step{p.databaseReady, p.activated[heir]},
+			Node: heir, Text: "take over the jobs of " + queue.Name, Needs: []*plan.Step{p.dataReady, p.activated[heir]},
 			Run: func(ctx context.Context, _ plan.Say) error {
 				return remote.Do(ctx, p.Host(heir), nodeapi.MoveJobs, nodeapi.JobMove{From: queue.Name, To: heir})
 			},

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ func (p *planner) gate(step plan.Step) *plan.Step {
 }
 
 func refuseSilent(name string, cause error) error {
-	return fault.Refused("%s does not answer (%v), so the files, jobs and mail on it cannot be saved; "+
+	return fault.Refused("%s does not answer (%v), so the data on it cannot be saved; "+
 		"bring it back with `primetime node start %[1]s`, or give them up with --discard-data", name, cause)
 }
 
@@ -42,25 +43,43 @@ func (p *planner) planRetirement() error {
 	var names []string
 	var emptied []*plan.Step
 	for _, machine := range p.leaving {
-		last, err := map[topology.Role]func(stacks.Machine) (*plan.Step, error){
-			topology.Web: p.planEmptyWeb, topology.Balancer: p.planEmptyBalancer, topology.DB: p.planEmptyDatabase,
-		}[machine.Role](machine)
+		last, err := p.planEmpty(machine)
 		if err != nil {
 			return err
 		}
 		names = append(names, machine.Name)
 		emptied = append(emptied, p.step(plan.Step{
-			Node: machine.Name, Text: "retire", Needs: []*plan.Step{last},
-			Run: func(context.Context, plan.Say) error {
-				return p.update(func(r *record) {
-					r.Retired, r.Drained = with(r.Retired, machine.Name), without(r.Drained, machine.Name)
-					r.Incarnations[machine.Name] = machine.Incarnation + 1
-				})
-			},
+			Node: machine.Name, Text: "retire", Needs: []*plan.Step{last}, After: p.settled,
+			Run: func(context.Context, plan.Say) error { return p.retire(machine) },
 		}))
 	}
 	p.planDeletion(p.plan, names, append(emptied, p.provisioned))
 	return nil
+}
+
+func (p *planner) planEmpty(machine stacks.Machine) (*plan.Step, error) {
+	switch machine.Role {
+	case topology.Web:
+		return p.planEmptyWeb(machine)
+	case topology.Balancer:
+		return p.planEmptyBalancer(machine), nil
+	case topology.DB:
+		return p.planEmptyDatabase(machine)
+	case topology.Redis:
+		return p.planEmptyRedis(machine)
+	default: // a replica or a cache holds nothing of its own
+		return p.committed, nil
+	}
+}
+
+func (f *Fleet) retire(machine stacks.Machine) error {
+	return f.update(func(r *record) {
+		r.Retired, r.Drained = with(r.Retired, machine.Name), without(r.Drained, machine.Name)
+		r.Incarnations[machine.Name] = machine.Incarnation + 1
+		if machine.Role == topology.DB && !slices.Contains(r.Settings.Config.Clusters(), machine.Group) {
+			r.Formed = without(r.Formed, machine.Label())
+		}
+	})
 }
 
 // planDeletion deletes whichever nodes have been retired by the time it runs.
@@ -132,17 +151,18 @@ func (p *planner) bequeath(ctx context.Context, name, heir string) (err error) {
 	if err == nil || p.discard {
 		err = errors.Join(err, about(heir, remote.Do(ctx, p.Host(heir), nodeapi.MoveJobs, nodeapi.JobMove{From: name, To: heir})))
 	}
-	if _, hasWorker := p.seen[name].Units[nodeapi.WorkerUnit]; err != nil && hasWorker { // the node stays, and so do its jobs
+	if err != nil && p.seen.answers(name) { // the node stays, and so do its jobs
+		stopped := slices.DeleteFunc(slices.Collect(maps.Keys(p.seen[name].Units)), func(unit string) bool { return unit != nodeapi.WorkerUnit && unit != nodeapi.SharedUnit })
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), look)
 		defer cancel()
-		err = errors.Join(err, remote.Do(ctx, p.Host(name), nodeapi.StartUnits, []string{nodeapi.WorkerUnit}))
+		err = errors.Join(err, remote.Do(ctx, p.Host(name), nodeapi.StartUnits, stopped))
 	}
 	return err
 }
 
-func (p *planner) planEmptyBalancer(machine stacks.Machine) (*plan.Step, error) {
+func (p *planner) planEmptyBalancer(machine stacks.Machine) *plan.Step {
 	if !p.seen.answers(machine.Name) {
-		return nil, nil
+		return nil
 	}
 	var closed []string
 	for _, other := range p.leaving {
@@ -157,22 +177,5 @@ func (p *planner) planEmptyBalancer(machine stacks.Machine) (*plan.Step, error) 
 			}
 			return p.stopUnits(ctx, machine.Name, say, nodeapi.BalancerUnit)
 		},
-	}), nil
-}
-
-// planEmptyDatabase has no way round its gate: the other members' copies are all there is.
-func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) {
-	if p.record.Formed && !slices.ContainsFunc(p.role(topology.DB), func(other topology.Node) bool { return p.seen[other.Name].Database.Synced }) {
-		return nil, fault.Refused("no other database node is synced, so %s may hold the only copy of the data; "+
-			"bring the cluster back with `primetime up`, or rebuild the fleet with `primetime down` and `primetime up --restore`", machine.Name)
-	}
-	if !p.seen.answers(machine.Name) {
-		return nil, nil
-	}
-	return p.step(plan.Step{
-		Node: machine.Name, Text: "leave the cluster", Timeout: p.settings.Config.Timeouts.Drain.D(), Needs: []*plan.Step{p.databaseReady},
-		Run: func(ctx context.Context, say plan.Say) error {
-			return p.stopUnits(ctx, machine.Name, say, nodeapi.DatabaseUnit)
-		},
-	}), nil
+	})
 }

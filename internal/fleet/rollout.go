@@ -25,7 +25,7 @@ func (p *planner) stale(name string) bool {
 }
 
 func (p *planner) app(name string) nodeapi.App {
-	return p.describe(p.settings, name).App(p.settings.Release.ID, p.settings.Release.Version)
+	return p.describe(name).App(p.settings.Release.ID, p.settings.Release.Version)
 }
 
 // behind reports whether a node runs another generation than the goal's, or none.
@@ -44,14 +44,15 @@ func (p *planner) planRollout() {
 		return
 	}
 	deploy, staged, first := p.settings.Config.Deploy, p.planStaging(targets), targets[0].Name
-	ready := []*plan.Step{p.databaseReady, p.configured[first], staged[first]}
+	ready := []*plan.Step{p.dataReady, p.configured[first], staged[first]}
 	if p.shipsRelease() && len(p.record.History) > 0 { // nothing is migrated for a release that some node cannot take
 		ready = append(ready, stepsOf(staged, targets)...)
 	}
 	hooked := p.planHook(first, "deploy.before", deploy.Before, ready)
 	migrated := p.planMigration(first, append(ready, hooked))
+	replicas := p.planReplicas(migrated)
 	needs := func(node topology.Node) []*plan.Step {
-		return []*plan.Step{p.configured[node.Name], staged[node.Name], p.databaseReady, hooked, migrated}
+		return append([]*plan.Step{p.configured[node.Name], staged[node.Name], p.dataReady, hooked, migrated}, replicas...)
 	}
 
 	var switching []topology.Node
@@ -65,15 +66,12 @@ func (p *planner) planRollout() {
 	}
 	proved := p.planSwitches(switching, needs, stepsOf(staged, targets))
 	for _, node := range targets {
-		if p.activated[node.Name] == nil && len(outdated(p.seen[node.Name].Facts, p.describe(p.settings, node.Name).Cron())) > 0 {
-			p.step(plan.Step{
-				Node: node.Name, Text: "configure cron", Needs: []*plan.Step{p.configured[node.Name]},
-				Run: func(ctx context.Context, _ plan.Say) error { return p.configureCron(ctx, node.Name) },
-			})
+		if p.activated[node.Name] == nil {
+			p.planCron(node.Name)
 		}
 	}
 	p.planRestoredJobs(targets)
-	p.rolledOut = append(stepsOf(p.activated, targets), proved)
+	p.rolledOut = slices.Concat(stepsOf(p.activated, targets), replicas, []*plan.Step{proved, p.dataReady})
 }
 
 // appRunning is stricter than health: it notices a worker that an interrupted drain has told to stop.
@@ -169,8 +167,17 @@ func (p *planner) withAppLog(ctx context.Context, name string, cause error) erro
 	return fmt.Errorf("%w%s", cause, lines)
 }
 
+func (p *planner) planCron(name string) {
+	if len(outdated(p.seen[name].Facts, p.describe(name).Cron())) > 0 {
+		p.step(plan.Step{
+			Node: name, Text: "configure cron", Needs: []*plan.Step{p.configured[name]},
+			Run: func(ctx context.Context, _ plan.Say) error { return p.configureCron(ctx, name) },
+		})
+	}
+}
+
 func (p *planner) configureCron(ctx context.Context, name string) error {
-	cron := p.describe(p.settings, name).Cron()
+	cron := p.describe(name).Cron()
 	if len(outdated(p.seen[name].Facts, cron)) == 0 {
 		return nil
 	}
@@ -181,7 +188,7 @@ func (p *planner) planTask(node, key, command string, needs []*plan.Step, done f
 	return p.step(plan.Step{
 		Node: node, Text: "run " + key, Timeout: p.settings.Config.Timeouts.Build.D(), Needs: slices.Clone(needs),
 		Run: func(ctx context.Context, _ plan.Say) error {
-			if err := remote.Do(ctx, p.Host(node), nodeapi.RunTask, nodeapi.Task{Generation: p.app(node).Generation(), Key: key, Command: command}); err != nil {
+			if err := remote.Do(ctx, p.Host(node), nodeapi.RunTask, nodeapi.Task{Generation: p.app(node).Generation(), Key: key, Command: command, Data: p.dataIdentity()}); err != nil {
 				return err
 			}
 			return p.update(done)
@@ -196,9 +203,14 @@ func (p *planner) planHook(node, key, command string, needs []*plan.Step) *plan.
 	return p.planTask(node, key, command, needs, func(*record) {})
 }
 
+// dataIdentity changes when the app gets a database that its migrations have not met.
+func (p *planner) dataIdentity() string {
+	return nodeapi.Fingerprint(p.record.Loads, p.settings.Config.Clusters())
+}
+
 func (p *planner) planMigration(node string, needs []*plan.Step) *plan.Step {
 	command := p.settings.Config.App.Migrate
-	key := nodeapi.Fingerprint(p.settings.Release.ID, command)
+	key := nodeapi.Fingerprint(p.settings.Release.ID, command, p.dataIdentity())
 	if command == "" || slices.Contains(p.record.Migrated, key) {
 		return nil
 	}
@@ -247,7 +259,7 @@ func (p *planner) planSettling() {
 		if web.Generation == "" || p.stale(node.Name) || web.Settled && !p.behind(node.Name) && !p.onlyBehind {
 			continue
 		}
-		p.step(plan.Step{
+		p.settled = append(p.settled, p.step(plan.Step{
 			Node: node.Name, Text: "let the other release finish its requests", Needs: []*plan.Step{p.activated[node.Name], p.committed},
 			Timeout: t.Step.D() + t.Queue.D() + t.Request.D(),
 			Run: func(ctx context.Context, _ plan.Say) error {
@@ -259,6 +271,6 @@ func (p *planner) planSettling() {
 				}
 				return remote.Do(ctx, p.Host(node.Name), nodeapi.Settle, keep)
 			},
-		})
+		}))
 	}
 }

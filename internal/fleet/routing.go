@@ -33,7 +33,7 @@ func (p *planner) mainInRotation() []topology.Node {
 func (p *planner) servers(nodes ...topology.Node) map[string]nodeapi.Server {
 	servers := map[string]nodeapi.Server{}
 	for _, node := range nodes {
-		servers[node.Name] = p.describe(p.settings, node.Name).Server()
+		servers[node.Name] = p.describe(node.Name).Server()
 	}
 	return servers
 }
@@ -55,11 +55,13 @@ func (p *planner) planRouting() {
 			now := p.seen[balancer.Name].Balancer.Servers[node.Name]
 			return !now.Up || !reflect.DeepEqual(now.Server, p.servers(node)[node.Name])
 		})
-		if serving := p.seen[node.Name].Web.Serving; serving && routed || !serving && p.onlyBehind {
+		// An app that has only just been stopped still looks healthy.
+		if serving := p.seen[node.Name].Web.Serving; serving && routed && (p.onlyBehind || p.appRunning(p.seen[node.Name])) || !serving && p.onlyBehind {
 			continue
 		}
+		shared := p.planSharedFiles(node)
 		p.admitted[node.Name] = p.step(plan.Step{
-			Node: node.Name, Text: "take traffic", Needs: append(stepsOf(p.configured, balancers), p.configured[node.Name], p.activated[node.Name]),
+			Node: node.Name, Text: "take traffic", Needs: append(stepsOf(p.configured, balancers), p.configured[node.Name], p.activated[node.Name], shared),
 			Run: func(ctx context.Context, _ plan.Say) error { return p.admit(ctx, balancers, node) },
 		})
 		if admit := p.admitted[node.Name]; node.Service == "" || p.seen[node.Name].Web.Generation != "" {
@@ -96,7 +98,7 @@ func (p *planner) planRouting() {
 		}
 		if facts.Switches[nodeapi.Teardown] {
 			p.step(plan.Step{
-				Node: balancer.Name, Text: "reopen the site", After: append(stepsOf(p.admitted, p.inRotation()), p.databaseReady),
+				Node: balancer.Name, Text: "reopen the site", After: append(stepsOf(p.admitted, p.inRotation()), p.dataReady),
 				Run: func(ctx context.Context, _ plan.Say) error {
 					return remote.Do(ctx, p.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown})
 				},
@@ -105,7 +107,12 @@ func (p *planner) planRouting() {
 	}
 }
 
-func onOff(on bool) string { return map[bool]string{true: "on", false: "off"}[on] }
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
 
 func (p *planner) admit(ctx context.Context, balancers []topology.Node, node topology.Node) error {
 	return wait.Each(balancers, func(balancer topology.Node) error {

@@ -24,7 +24,7 @@ type Status struct {
 // NodeStatus is one node at a glance.
 type NodeStatus struct {
 	Name       string `json:"name"`
-	Role       string `json:"role"` // a service's own node has its service's name
+	Role       string `json:"role"` // the name of its service, shard or pool, if it has one
 	Address    string `json:"address"`
 	Healthy    bool   `json:"healthy"`
 	Problem    string `json:"problem,omitempty"`
@@ -39,7 +39,7 @@ type NodeStatus struct {
 func (f *Fleet) Status(ctx context.Context) Status {
 	inventory, state := f.Inventory(), f.state()
 	seen := f.survey(ctx, glance, inventory.Machines)
-	_, database := seen.database()
+	leader := seen.leader()
 	status := Status{Name: f.Name(), URL: inventory.Entry.URL, Release: state.Settings.Release.Version, Nodes: []NodeStatus{}}
 	var balancers []nodeapi.BalancerFacts
 	for _, machine := range inventory.Role(topology.Balancer) {
@@ -57,7 +57,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 		facts := seen[machine.Name]
 		node := NodeStatus{
 			Name: machine.Name, Role: machine.Label(), Address: machine.Address, Problem: problemOf(machine, facts), Release: facts.Web.Version,
-			CronLeader: machine.Name == database.Leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
+			CronLeader: machine.Name == leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
 		}
 		node.Healthy = node.Problem == ""
 		for _, balancer := range balancers {
@@ -81,8 +81,17 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	warn(unfinished && state.Teardown == nil, "a change to %d web nodes is not finished; unless it is running, `primetime scale %[1]d` finishes it", state.Web)
 	warn(slices.ContainsFunc(status.Nodes, func(node NodeStatus) bool { return node.Release != "" && node.Release != status.Release }),
 		"not every node runs %s; unless a command is running, `primetime rollback %[1]s` puts them on it", status.Release)
-	warn(!database.Writer, "the database has no writer; if it does not return by itself, run `primetime up`")
-	warn(seen.silent(database.Leader), "the cron leader is down, so no cron job runs; move it with `primetime leader NODE`")
+	for _, cluster := range state.Settings.Config.Clusters() {
+		_, facts := seen.database(cluster)
+		warn(!facts.Writer, "the %s has no writer; if it does not return by itself, run `primetime db recover`", titleOf(cluster))
+	}
+	for _, machine := range inventory.Role(topology.DB) {
+		problem := seen[machine.Name].Database.BackupProblem
+		warn(problem != "", "the last scheduled backup on %s failed: %s", machine.Name, problem)
+	}
+	warn(len(state.Adopting) > 0, "a load of data is not finished; unless it is running, `primetime up` finishes it")
+	warn(seen.silent(leader), "the cron leader is down; another node takes over within a minute")
+	warn(state.Settings.Config.Database.External && leader == "", "no node that answers leads cron; appoint one with `primetime leader NODE`")
 	return status
 }
 
@@ -106,5 +115,5 @@ func problemOf(machine stacks.Machine, seen sighting) string {
 	case machine.Role == topology.DB && !seen.Database.Synced:
 		return "catching up with the cluster"
 	}
-	return ""
+	return seen.Replica.Problem
 }

@@ -1,8 +1,11 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"syscall"
 	"time"
 
@@ -12,7 +15,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
-	"github.com/primetime-cli/primetime/templates"
 )
 
 const (
@@ -26,7 +28,8 @@ const (
 // sighting is one look at a node.
 type sighting struct {
 	nodeapi.Facts
-	err error // why it did not answer
+	group topology.Group
+	err   error // why it did not answer
 }
 
 // survey holds a sighting for each machine that was looked at.
@@ -48,7 +51,7 @@ func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []s
 		if patience > glance && errors.Is(err, syscall.ECONNREFUSED) { // a killed command may have left it booting
 			facts, err = f.reach(ctx, machine.Name)
 		}
-		return sighting{facts, err}, nil
+		return sighting{facts, machine.Group, err}, nil
 	})
 	seen := survey{}
 	for i, machine := range machines {
@@ -91,42 +94,66 @@ func (f *Fleet) reach(ctx context.Context, name string) (facts nodeapi.Facts, er
 	return facts, err
 }
 
-// describe returns what roles needs to know of a node that has been observed.
-func (f *Fleet) describe(s settings, name string) roles.Node {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (p *planner) fleet() roles.Fleet {
+	s, inventory, state, exact := p.settings, p.Inventory(), p.state(), p.goal
+	exact.spares = nil
 	fleet := roles.Fleet{
 		Config: s.Config, Secrets: s.Secrets, EmergencyPage: s.EmergencyPage, MailCA: s.MailCA,
-		Seed: f.record.Seed, Outside: f.inventory.Entry.Hosts,
+		Seed: state.Seed, Outside: inventory.Entry.Hosts, Counts: exact.counts(), Drained: state.Drained,
 	}
-	for _, machine := range f.inventory.Machines {
-		if machine.Role == topology.DB {
-			fleet.Databases = append(fleet.Databases, templates.Peer{Name: machine.Name, Address: machine.Address})
-		} else if machine.Role == topology.Balancer && machine.Index == 1 {
-			fleet.Inbox = machine.Address
-		}
+	for _, machine := range inventory.Machines {
+		fleet.Machines = append(fleet.Machines, roles.Machine{Node: machine.Node, Address: machine.Address, MemoryMB: machine.Size.MemoryMB})
 	}
-	machine, _ := f.inventory.Find(name)
-	return roles.Node{Fleet: fleet, Node: machine.Node, Resources: f.resources[machine.MachineSpec], Address: machine.Address}
+	return fleet
 }
 
-// database returns the view of the writer, or failing that of any synced node. The name is empty if there is none.
-func (s survey) database() (name string, facts nodeapi.DatabaseFacts) {
-	for candidate, seen := range s {
-		if seen.Database.Synced && !facts.Writer && (name == "" || seen.Database.Writer || candidate < name) {
-			name, facts = candidate, seen.Database
+// describe returns what roles needs to know of a node that has been observed.
+func (p *planner) describe(name string) roles.Node {
+	fleet := p.fleet()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	machine, _ := p.inventory.Find(name)
+	return roles.Node{Fleet: fleet, Node: machine.Node, Resources: p.resources[machine.MachineSpec], Address: machine.Address}
+}
+
+func (s survey) hasPrimary(cluster topology.Group) bool {
+	for _, seen := range s {
+		if seen.group == cluster && seen.Database.Primary {
+			return true
 		}
 	}
-	return name, facts
+	return false
 }
+
+// synced returns a cluster's first synced node, of the preferred kind if there is one. It is "" if none is synced.
+func (s survey) synced(cluster topology.Group, preferWriter bool) (name string) {
+	for _, candidate := range slices.Sorted(maps.Keys(s)) {
+		if seen := s[candidate]; seen.group == cluster && seen.Database.Synced {
+			if seen.Database.Writer == preferWriter {
+				return candidate
+			}
+			name = cmp.Or(name, candidate)
+		}
+	}
+	return name
+}
+
+// database returns the view of a cluster's writer, or failing that of any synced node.
+func (s survey) database(cluster topology.Group) (string, nodeapi.DatabaseFacts) {
+	name := s.synced(cluster, true)
+	return name, s[name].Database
+}
+
+// bystander returns a node for heavy reading.
+func (s survey) bystander(cluster topology.Group) string { return s.synced(cluster, false) }
 
 var errNoWriter = errors.New("the database has no writer; `primetime status` shows why")
 
 // writer waits for the node that takes writes. It takes the first that says so, and so waits for no dead one.
-func (f *Fleet) writer(ctx context.Context) (name string, facts nodeapi.DatabaseFacts, err error) {
+func (f *Fleet) writer(ctx context.Context, cluster topology.Group) (name string, facts nodeapi.DatabaseFacts, err error) {
 	ctx, cancel := context.WithTimeout(ctx, look)
 	defer cancel()
-	machines := f.Inventory().Role(topology.DB)
+	machines := f.Inventory().Group(cluster)
 	type claim struct {
 		name  string
 		facts nodeapi.DatabaseFacts

@@ -12,7 +12,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
-	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -76,6 +75,10 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 	if err := p.executeProposal(ctx); err != nil {
 		return false, err
 	}
+	if err := p.forgetLeavers(ctx, f.current()); err != nil {
+		return false, err
+	}
+	p.warnOfBudget()
 	return len(revival.Steps)+len(p.plan.Steps) > 0, f.update(func(r *record) {
 		if r.Restore != nil {
 			r.Restore.Queues = nil
@@ -96,14 +99,13 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 	if err := f.refuseDuringTeardown(); err != nil {
 		return g, err
 	}
-	if was, now := old.Config.Database.Nodes, project.Database.Nodes; was != now && len(f.Inventory().Role(topology.DB)) > 0 {
-		return g, fault.Refused("database.nodes went from %d to %d, and a cluster that exists keeps its size; "+
-			"set it back, or run `primetime down` and then `primetime up --restore`", was, now)
+	if err := f.refuseOtherDatabase(project); err != nil {
+		return g, err
 	}
 	if g, err = f.propose(ctx, project, DeployOptions{}, true); err != nil {
 		return g, err
 	}
-	g.discard = options.Discard
+	g.discard, g.reshapesData, g.prunesData = options.Discard, true, true
 	if project.Web.Nodes != old.Config.Web.Nodes {
 		g.web = project.Web.Nodes
 	}
@@ -111,8 +113,20 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 	if f.store == nil && options.Restore == "" && len(earlier) > 0 {
 		f.warn("this fleet starts empty; to start from the last one's data, stop and run `primetime up --restore %s`", project.Path(slices.Max(earlier)))
 	}
-	g.archive, err = openRestore(state, options.Restore)
+	if g.archive, err = openRestore(state, options.Restore); g.archive != nil {
+		if err = f.checkRoom(g); err != nil {
+			g.close()
+		}
+	}
 	return g, err
+}
+
+func (f *Fleet) refuseOtherDatabase(project *config.Project) error {
+	if state := f.state(); state.Opened && state.Settings.Config.Database.External != project.Database.External {
+		return fault.Refused("database.external has changed, and the running app would be split between two databases; " +
+			"set it back, or move the data with `primetime db export` or `db import`, around a `primetime down` and `primetime up`")
+	}
+	return nil
 }
 
 // planRevival brings back what a restart of the host, or `node kill`, has switched off.

@@ -65,7 +65,11 @@ func (r *Recipe) OpenRelease(ctx context.Context, say plan.Say) (source release.
 	if err != nil {
 		return nil, nil, err
 	}
-	builder, host, err := r.startBuilder(ctx, map[bool]string{true: r.Image, false: r.System}[baked])
+	parent := r.System
+	if baked {
+		parent = r.Image
+	}
+	builder, host, err := r.startBuilder(ctx, parent)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/nodebin"
 	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/shell"
@@ -102,7 +103,7 @@ func (r *Recipe) addScript(label string, files tree.Manifest, data templates.Lay
 	script, position := string(templates.Render(data)), len(r.layers)
 	r.add(label, nodeapi.Fingerprint(script, files.Digest()), func(ctx context.Context, builder *remote.Host, say plan.Say) error {
 		if r.project.App.Setup != "" && r.layers[position].id == r.System {
-			err := remote.Pipe(func(w io.Writer) error { return tree.Pack(w, r.source.Dir, files) }, func(archive io.Reader) error {
+			err := relay.Pipe(func(w io.Writer) error { return tree.Pack(w, r.source.Dir, files) }, func(archive io.Reader) error {
 				return builder.Script(ctx, fmt.Sprintf("mkdir %s && tar -xC %[1]s --warning=no-unknown-keyword", setupDir), archive)
 			})
 			if err != nil {

@@ -11,8 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/primetime-cli/primetime/internal/node/app"
+	"github.com/primetime-cli/primetime/internal/node/backups"
+	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/replica"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
@@ -46,5 +49,6 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 		facts.Units[unit] = states[unit]
 	}
 	looks.Wait()
+	facts.Replica, facts.Database.BackupProblem, facts.LeadsCron = replica.Observe(), backups.Problem(), cron.Marked()
 	return facts, err
 }

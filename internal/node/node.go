@@ -14,9 +14,12 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/app"
+	"github.com/primetime-cli/primetime/internal/node/backups"
+	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/mail"
+	"github.com/primetime-cli/primetime/internal/node/redis"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
@@ -60,6 +63,10 @@ func operations() []operation {
 		query(nodeapi.PendingJobs, unlocked, app.PendingJobs),
 		command(nodeapi.MoveJobs, unlocked, app.MoveJobs),
 		query(nodeapi.ListFiles, files, app.ListFiles),
+		query(nodeapi.LackedFiles, unlocked, app.LackedFiles),
+		query(nodeapi.SharedPosition, unlocked, app.SharedPosition),
+		command(nodeapi.AwaitShared, unlocked, app.AwaitShared),
+		command(nodeapi.LeadCron, unlocked, cron.Mark),
 		download(nodeapi.PackFiles, app.PackFiles),
 		upload(nodeapi.MergeFiles, files, app.MergeFiles),
 		query(nodeapi.Spool, unlocked, mail.Spool),
@@ -78,8 +85,20 @@ func operations() []operation {
 		command(nodeapi.SetLeader, unlocked, galera.SetLeader),
 		query(nodeapi.Checksums, unlocked, galera.Checksums),
 		download(nodeapi.DumpDatabase, galera.Dump),
-		upload(nodeapi.LoadDatabase, files, galera.Load),
-		upload(nodeapi.RehearseLoad, files, galera.RehearseLoad),
+		query(nodeapi.CountTables, unlocked, galera.CountTables),
+		command(nodeapi.Resign, unlocked, galera.Resign),
+		command(nodeapi.RestartDatabase, services, galera.Restart),
+		upload(nodeapi.StageDump, files, galera.StageDump),
+		command(nodeapi.OfferStaged, files, galera.OfferStaged),
+		command(nodeapi.FetchStaged, files, galera.FetchStaged),
+		command(nodeapi.DiscardStaged, files, galera.DiscardStaged),
+		command(nodeapi.AdoptStaged, files, galera.AdoptStaged),
+		query(nodeapi.ListBackups, unlocked, backups.List),
+		download(nodeapi.ReadBackup, backups.Read),
+
+		download(nodeapi.SaveRedis, redis.Save),
+		upload(nodeapi.CheckRedis, files, redis.Check),
+		upload(nodeapi.LoadRedis, files, redis.Load),
 	}
 }
 

@@ -55,8 +55,8 @@ const MainPool = "app"
 // DetectedConcurrency stands in a queue's config for a limit that the node must work out, once the pool runs.
 func DetectedConcurrency(pool string) string { return "<concurrency of " + pool + ">" }
 
-// Task is a command to run once in a staged generation.
-type Task struct{ Generation, Key, Command string }
+// Task is a command to run once in a staged generation, and once more for each other Data that it must meet.
+type Task struct{ Generation, Key, Command, Data string }
 
 // Activation says how warily to move traffic.
 type Activation struct {

@@ -36,7 +36,9 @@ type CronConfig struct {
 	Jobs     []CronJob `json:"jobs"`
 	Timezone string    `json:"timezone"`
 	Reports  Envelope  `json:"reports"`
-	Password string    `json:"password"`
+	// Password is empty with an external database, where LeadCron makes the leader.
+	Password string `json:"password"`
+	Deputy   bool   `json:"deputy"` // it may take over from a leader that has gone silent
 }
 
 // CronJob is a command and its schedule.
@@ -46,7 +48,8 @@ type CronJob struct {
 	Run      string `json:"run"`
 }
 
-// Members is MembersFile, which lists the database nodes.
-type Members struct {
-	Addresses map[string]string `json:"addresses"` // by name
+// SharedProgress is how much a node has heard of the shared files.
+type SharedProgress struct {
+	Device   string
+	Sequence int64
 }

@@ -52,13 +52,15 @@ type Resources struct{ CPUs, MemoryMB, OpenFiles int }
 // Facts is everything that one look at a node shows.
 type Facts struct {
 	Resources
-	Program  string               // the version of primetime-node that its units run
-	System   string               // the image layer that holds its packages
-	Stamps   map[string]string    // by service; absent if its files were edited since
-	Units    map[string]UnitState // of each unit that should run
-	Web      WebFacts
-	Balancer BalancerFacts
-	Database DatabaseFacts
+	Program   string               // the version of primetime-node that its units run
+	System    string               // the image layer that holds its packages
+	Stamps    map[string]string    // by service; absent if its files were edited since
+	Units     map[string]UnitState // of each unit that should run
+	Web       WebFacts
+	Balancer  BalancerFacts
+	Database  DatabaseFacts
+	Replica   ReplicaFacts
+	LeadsCron bool // with an external database
 }
 
 // UnitState is how a unit is doing.
@@ -111,4 +113,15 @@ type DatabaseFacts struct {
 	Accounts  string // the fingerprint of the last Accounts set up
 	AppLocked bool
 	Leader    string
+	Founded   int64 // when the cluster got its data, in Unix seconds
+	Binlog    bool
+	// BackupProblem is why the last scheduled backup that this node took has failed.
+	BackupProblem string
+}
+
+// ReplicaFacts describes a replica.
+type ReplicaFacts struct {
+	Build   string `json:"build"`   // empty until it has the data and its pool's SQL
+	Problem string `json:"problem"` // why it is out of its pool
+	Failing bool   `json:"failing"` // waiting alone will not mend it
 }

@@ -72,6 +72,13 @@ var (
 	MoveJobs    = Op[JobMove, None]{"move-jobs"}
 	ListFiles   = Op[None, tree.Manifest]{"list-files"}
 	PackFiles   = Stream[tree.Manifest]{"pack-files"}
+	// LackedFiles returns those of the files that the node does not have as they are.
+	LackedFiles    = Op[tree.Manifest, tree.Manifest]{"lacked-files"}
+	SharedPosition = Op[None, SharedProgress]{"shared-position"}
+	// AwaitShared returns once the node has every shared file that another had.
+	AwaitShared = Op[SharedProgress, None]{"await-shared"}
+	// LeadCron appoints or dismisses the leader of a fleet with an external database.
+	LeadCron = Op[bool, None]{"lead-cron"}
 	// MergeFiles reads a tar stream that came from the named node.
 	MergeFiles = Op[string, tree.Merged]{"merge-files"}
 	// Spool reports the waiting mail, and first retries it if asked to.
@@ -97,12 +104,35 @@ var (
 	StartDatabase = Op[bool, None]{"start-database"}
 	SetUpDatabase = Op[Accounts, None]{"set-up-database"}
 	// LockApp shuts the app out of the database, or lets it back in.
-	LockApp      = Op[bool, None]{"lock-app"}
-	SetLeader    = Op[string, None]{"set-leader"}
-	Checksums    = Op[string, Contents]{"checksums"}
-	DumpDatabase = Stream[string]{"dump-database"}
-	// LoadDatabase replaces the named database with the dump that it reads.
-	LoadDatabase = Op[string, Contents]{"load-database"}
-	// RehearseLoad loads a dump into a throwaway server.
-	RehearseLoad = Op[string, Contents]{"rehearse-load"}
+	LockApp     = Op[bool, None]{"lock-app"}
+	SetLeader   = Op[string, None]{"set-leader"}
+	Checksums   = Op[string, Contents]{"checksums"}
+	CountTables = Op[string, int]{"count-tables"}
+	// DumpDatabase ends with the notes on what it adapted, as comments.
+	DumpDatabase = Stream[DumpRequest]{"dump-database"}
+	// Resign lets the app's transactions end, and hands the writer's role to another member.
+	Resign = Op[None, None]{"resign"}
+	// RestartDatabase resigns, and comes back synced with the settings that the node now has.
+	RestartDatabase = Op[None, None]{"restart-database"}
+
+	// StageDump loads a dump into a throwaway server, and checks it there.
+	StageDump     = Op[Staging, LoadReport]{"stage-dump"}
+	OfferStaged   = Op[Handover, None]{"offer-staged"}
+	FetchStaged   = Op[Handover, None]{"fetch-staged"}
+	DiscardStaged = Op[None, None]{"discard-staged"}
+	// AdoptStaged makes the staged data, if there is any, a halted node's own.
+	AdoptStaged = Op[None, None]{"adopt-staged"}
+
+	ListBackups = Op[None, []StoredBackup]{"list-backups"}
+	ReadBackup  = Stream[string]{"read-backup"}
+)
+
+// Operations on the Redis node. Its data travels as an RDB file.
+var (
+	// SaveRedis leaves the server stopped, so that nothing is written after it.
+	SaveRedis = Stream[None]{"save-redis"}
+	// CheckRedis reads a file through, and counts its keys.
+	CheckRedis = Op[None, int]{"check-redis"}
+	// LoadRedis gives a node its data. Unless told to overwrite, it leaves alone one that has ever run Redis.
+	LoadRedis = Op[bool, None]{"load-redis"}
 )

@@ -25,10 +25,17 @@ const (
 	RoutesFile      = StateDir + "/routes.map"
 	ServersFile     = StateDir + "/servers.cfg"
 
-	CronFile     = ConfigDir + "/cron.json"
-	InboxFile    = ConfigDir + "/inbox.json"
-	MembersFile  = ConfigDir + "/members.json"
-	AppLoginFile = ConfigDir + "/app.cnf"
+	CronFile    = ConfigDir + "/cron.json"
+	InboxFile   = ConfigDir + "/inbox.json"
+	MembersFile = ConfigDir + "/members.json"
+	ProxyFile   = ConfigDir + "/database-proxy.json"
+	ReplicaFile = ConfigDir + "/replica.json"
+	BackupFile  = ConfigDir + "/backups.json"
+	// SyncthingDir holds the config and the key that Syncthing is started with.
+	SyncthingDir    = ConfigDir + "/syncthing"
+	SyncthingSocket = "/run/primetime-shared/api.sock"
+	RedisDir        = "/var/lib/redis"
+	AppLoginFile    = ConfigDir + "/app.cnf"
 	// EmptyDatabase is a MariaDB data folder as the image has it.
 	EmptyDatabase = "/usr/share/primetime/empty-database"
 )
@@ -38,26 +45,38 @@ const ClientHeader = "Primetime-Client"
 
 // Ports on a node.
 const (
-	CachePort   = 6081 // Varnish, for the balancers
-	CacheAdmin  = "127.0.0.1:6083"
-	MonitorPort = 9200
-	InboxPort   = 2525
+	CachePort     = 6081 // Varnish, for the balancers
+	CacheAdmin    = "127.0.0.1:6083"
+	MonitorPort   = 9200
+	InboxPort     = 2525
+	HandoverPort  = 4445
+	SyncthingPort = 22000
+	RedisPort     = 6379
+	MemcachedPort = 11211
 	// HealthPath is answered by a web node's queue: 200 while some app process is healthy, 404 while none is.
 	HealthPath = "/.primetime/health"
 )
 
 // Units that operations name.
 const (
-	BalancerUnit = "haproxy.service"
-	QueueUnit    = "primetime-queue.service"
-	AppUnits     = "primetime-app@*.service"
-	WorkerUnit   = "primetime-worker.service"
-	CronUnit     = "primetime-cron.service"
-	DatabaseUnit = "mariadb.service"
+	BalancerUnit  = "haproxy.service"
+	QueueUnit     = "primetime-queue.service"
+	AppUnits      = "primetime-app@*.service"
+	WorkerUnit    = "primetime-worker.service"
+	CronUnit      = "primetime-cron.service"
+	DatabaseUnit  = "mariadb.service"
+	MemcachedUnit = "primetime-memcached.service"
+	RedisUnit     = "primetime-redis.service"
+	SharedUnit    = "primetime-shared.service"
 )
 
 // Database accounts.
 const (
-	AppAccount  = "app"
-	CronAccount = "primetime"
+	AppAccount     = "app"
+	ReaderAccount  = "app_reader"
+	CronAccount    = "primetime"
+	ReplicaAccount = "primetime_replica"
 )
+
+// SyncthingKey is no secret: only root and the app can open SyncthingSocket.
+const SyncthingKey = "local"

@@ -1,4 +1,4 @@
-// Package relay carries accepted connections on to another place.
+// Package relay carries connections and streams on to another place.
 package relay
 
 import (
@@ -51,4 +51,12 @@ func pipe(to, from net.Conn) {
 		return
 	}
 	_ = to.(interface{ CloseWrite() error }).CloseWrite()
+}
+
+// Pipe streams what produce writes into consume.
+func Pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(produce(writer)) }()
+	return consume(reader)
 }

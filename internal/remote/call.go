@@ -92,14 +92,6 @@ func (c cancelOnFailure) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Pipe streams what produce writes into consume.
-func Pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
-	reader, writer := io.Pipe()
-	defer reader.Close()
-	go func() { writer.CloseWithError(produce(writer)) }()
-	return consume(reader)
-}
-
 // encode returns an operation's input, and how long the node may take. The node gives up a little sooner than the
 // caller, so that its own account of what it waited for arrives in time.
 func encode(ctx context.Context, request any, bulk io.Reader) (input io.Reader, allowed time.Duration, err error) {

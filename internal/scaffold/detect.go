@@ -157,7 +157,11 @@ func (f folder) node(d *Draft) {
 	_ = json.Unmarshal([]byte(f.read("package.json")), &manifest) // what cannot be read leaves the defaults
 	var build []string
 	if len(manifest.Dependencies)+len(manifest.Development) > 0 {
-		build = append(build, map[bool]string{true: "npm ci", false: "npm install"}[f.has("package-lock.json")]+" --include=dev")
+		install := "npm install"
+		if f.has("package-lock.json") {
+			install = "npm ci"
+		}
+		build = append(build, install+" --include=dev")
 	}
 	if manifest.Scripts.Build != "" {
 		build = append(build, "npm run build")

@@ -23,8 +23,12 @@ func NewHolder(command string) nodeapi.Holder {
 	return nodeapi.Holder{Who: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER"), "root") + "@" + host, PID: os.Getpid(), Command: command, Since: time.Now()}
 }
 
-// Locked is the error for a command that finds the lock taken.
-func Locked(by nodeapi.Holder) error {
+// Locked is the error for a command that finds the lock taken. The holder is nil if it has not written its name yet.
+func Locked(holder *nodeapi.Holder) error {
+	by := "another command"
+	if holder != nil {
+		by = holder.String()
+	}
 	return fault.Refused("the fleet is locked by %s; wait for it to end. `status` and `emergency` still work", by)
 }
 
@@ -39,8 +43,8 @@ func Lock(location Location, holder nodeapi.Holder) (io.Closer, error) {
 	}
 	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		other := nodeapi.Holder{Who: "someone", Command: "...", Since: time.Now()}
-		_ = json.NewDecoder(file).Decode(&other) // it may not have written its name yet
+		var other *nodeapi.Holder
+		_ = json.NewDecoder(file).Decode(&other)
 		err = Locked(other)
 	} else if err == nil {
 		err = errors.Join(file.Truncate(0), json.NewEncoder(file).Encode(holder))

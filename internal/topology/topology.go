@@ -12,15 +12,19 @@ type Role string
 
 // The roles, in the order that requests pass through them.
 const (
-	Balancer Role = "balancer"
-	Web      Role = "web"
-	DB       Role = "db"
+	Balancer  Role = "balancer"
+	Web       Role = "web"
+	DB        Role = "db"
+	Replica   Role = "replica"
+	Redis     Role = "redis"
+	Memcached Role = "memcached"
 )
 
 // Roles lists every role.
-func Roles() []Role { return []Role{Balancer, Web, DB} }
+func Roles() []Role { return []Role{Balancer, Web, DB, Replica, Redis, Memcached} }
 
-// Group is a set of like nodes. A service's own nodes are web nodes that run it in place of the main app.
+// Group is a set of like nodes. Service is the user's name for it, if it has one: that of a shard, of a pool of
+// replicas, or of a service whose own web nodes run it in place of the main app.
 type Group struct {
 	Role    Role   `json:"role"`
 	Service string `json:"service,omitempty"`

@@ -128,9 +128,12 @@ func (p *Progress) Ended(step *plan.Step, took time.Duration, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.running = slices.DeleteFunc(p.running, func(a *activity) bool { return a.step == step })
-	mark := map[bool]string{true: "ok  ", false: "FAIL"}[err == nil]
+	mark, sign := "ok  ", p.paint("32", "✓")
+	if err != nil {
+		mark, sign = "FAIL", p.paint("31", "✗")
+	}
 	if p.width != nil {
-		mark = map[bool]string{true: p.paint("32", "✓"), false: p.paint("31", "✗")}[err == nil]
+		mark = sign
 	}
 	p.print(fmt.Sprintf("%s %s %s", mark, step, p.paint("2", fmt.Sprintf("(%.1fs)", took.Seconds()))))
 }

@@ -3,6 +3,7 @@ package userfs
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -70,6 +71,14 @@ func Open(path string, flag int) (*os.File, error) {
 
 // WriteFile replaces path atomically; the new content is on disk when it returns.
 func WriteFile(path string, data []byte) error {
+	return WriteStream(path, func(file io.Writer) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// WriteStream is WriteFile for content that write supplies. If that fails, path is left as it was.
+func WriteStream(path string, write func(io.Writer) error) error {
 	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
@@ -78,7 +87,7 @@ func WriteFile(path string, data []byte) error {
 	if err := Adopt(pending.Name()); err != nil {
 		return err
 	}
-	if _, err := pending.Write(data); err != nil {
+	if err := write(pending); err != nil {
 		return err
 	}
 	if err := pending.CloseAtomicallyReplace(); err != nil {

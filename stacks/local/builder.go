@@ -70,7 +70,7 @@ func (b *builder) cgroup() cgroup { return topCgroup("primetime-build-" + filepa
 
 // StartBuilder prepares a builder, which boots when it is dialled.
 func (Images) StartBuilder(ctx context.Context, parent string, identity stacks.Identity) (stacks.Builder, error) {
-	if err := sweepBuilds(ctx); err != nil {
+	if err := sweepBuilds(); err != nil {
 		return nil, err
 	}
 	if parent == "" {
@@ -150,7 +150,7 @@ func (b *builder) Close() error {
 }
 
 // sweepBuilds removes the builders of commands that were killed.
-func sweepBuilds(context.Context) error {
+func sweepBuilds() error {
 	builds := filepath.Join(root(), "builds")
 	gate, err := lockDir(builds, syscall.LOCK_EX)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -72,7 +72,7 @@ func (Images) List(context.Context) ([]stacks.Image, error) {
 
 // Prune removes unused images, children before their parents.
 func (i Images) Prune(ctx context.Context) ([]stacks.Image, error) {
-	if err := sweepBuilds(ctx); err != nil {
+	if err := sweepBuilds(); err != nil {
 		return nil, err
 	}
 	images, err := i.List(ctx)

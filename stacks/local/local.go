@@ -50,7 +50,7 @@ func (p *Provider) Sweep(ctx context.Context) error {
 	if err := p.cgroup().destroy(ctx); err != nil {
 		return err
 	}
-	return errors.Join(p.removeNamespace(), os.RemoveAll(p.dir()), sweepBuilds(ctx))
+	return errors.Join(p.removeNamespace(), os.RemoveAll(p.dir()), sweepBuilds())
 }
 
 // requireTool names the package that a missing program comes in.

@@ -34,12 +34,12 @@ func address(host int) *net.IPNet {
 	return &net.IPNet{IP: net.IPv4(10, 77, byte(host>>8), byte(host)).To4(), Mask: net.CIDRMask(16, 32)}
 }
 
-// hostNumber gives each role a block of addresses. A service's nodes use serviceHost.
+// hostNumber gives each role a block of addresses. A named group's nodes use serviceHost.
 func hostNumber(node topology.Node) int {
-	return map[topology.Role]int{topology.Balancer: 1, topology.DB: 2, topology.Web: 16}[node.Role]<<8 + node.Index
+	return map[topology.Role]int{topology.Balancer: 1, topology.DB: 2, topology.Redis: 3, topology.Memcached: 4, topology.Web: 16}[node.Role]<<8 + node.Index
 }
 
-// serviceHost gives each service the next free block, for good.
+// serviceHost gives each named group the next free block, for good.
 func (p *Provider) serviceHost(node topology.Node) (int, error) {
 	const firstBlock, blockSize = 32 << 8, 512
 	p.blocks.Lock()
@@ -51,7 +51,7 @@ func (p *Provider) serviceHost(node topology.Node) (int, error) {
 	}
 	host := firstBlock + blockSize*slices.Index(services, node.Service) + node.Index
 	if host >= 1<<16-1 {
-		return 0, errors.New("the fleet's network has no addresses left for another service's name")
+		return 0, errors.New("the fleet's network has no addresses left for another named group of nodes")
 	}
 	return host, writeJSON(file, services)
 }

@@ -12,15 +12,30 @@ NODE = socket.gethostname()
 EDITION = open("edition").read().strip()
 
 
-def sql(*statements):
+def sql(*statements, at="DATABASE_URL"):
     import pymysql
 
-    with pymysql.connect(host=os.environ["DB_HOST"], port=int(os.environ["DB_PORT"]), user=os.environ["DB_USER"],
-                         password=os.environ["DB_PASSWORD"], database=os.environ["DB_NAME"], ssl_disabled=True) as db, db.cursor() as cursor:
+    url = urlsplit(os.environ[at])
+    with pymysql.connect(host=url.hostname, port=url.port, user=url.username, password=url.password, database=url.path[1:],
+                         ssl_disabled=True) as db, db.cursor() as cursor:
         for statement, *args in statements:
             cursor.execute(statement, args or None)
         db.commit()
         return cursor.fetchall()
+
+
+def ask(variable, question):
+    """Puts a question to the database, Redis or each memcached that a variable names."""
+    if variable.startswith("DATABASE"):
+        return "\n".join(" ".join(map(str, row)) for row in sql((question,), at=variable))
+    answers = []
+    for address in os.environ[variable].split(","):
+        url = urlsplit(address if "//" in address else "//" + address)
+        login = f"AUTH {url.username} {url.password}\r\n" if url.password else ""
+        with socket.create_connection((url.hostname, url.port)) as server:
+            server.sendall(f"{login}{question}\r\nquit\r\n".encode())
+            answers += server.makefile().read().split()
+    return " ".join(answers)
 
 
 def note(kind, detail):
@@ -41,6 +56,7 @@ def migrate():
     sql(("CREATE TABLE IF NOT EXISTS events (id SERIAL PRIMARY KEY, kind VARCHAR(20), detail TEXT, node VARCHAR(64), edition VARCHAR(64))",),
         ("CREATE TABLE IF NOT EXISTS jobs (id SERIAL PRIMARY KEY, queue VARCHAR(64), kind VARCHAR(20), subject VARCHAR(200), due DATETIME)",),
         ("CREATE TABLE IF NOT EXISTS stock (id INT PRIMARY KEY, remaining INT)",),
+        ("CREATE TABLE IF NOT EXISTS sales (id INT PRIMARY KEY, server VARCHAR(64), at DATETIME(6))",),
         ("INSERT IGNORE INTO stock VALUES (1, 100000)",), note("migrated", ""))
 
 
@@ -116,6 +132,13 @@ class Probe(BaseHTTPRequestHandler):
             sql(note("order", query["id"]), enqueue("mail", query["id"]))
         elif url.path == "/buy":
             sql(("UPDATE stock SET remaining = remaining - 1",))
+        elif url.path == "/sell":
+            text += " " + sql(("UPDATE stock SET remaining = remaining - 1",), ("INSERT INTO sales VALUES (%s, @@hostname, SYSDATE(6))", query["id"]), ("SELECT @@hostname",))[0][0]
+        elif url.path == "/ask":
+            try:
+                text = ask(query["variable"], body.decode())
+            except Exception as error:
+                text = repr(error)
         elif url.path == "/upload":
             with open(f"incoming/{query['id']}", "wb") as file:
                 file.write(body)

@@ -47,7 +47,15 @@ func ListFiles(context.Context, nodeapi.None) (tree.Manifest, error) {
 	if !system.Exists(nodeapi.KeptDir) {
 		return nil, nil
 	}
-	return tree.Scan(nodeapi.KeptDir, func(path string, _ bool) bool { return path == arrivalsFolder })
+	return tree.Scan(nodeapi.KeptDir, func(path string, _ bool) bool { return path == arrivalsFolder || syncthingsOwn(path) })
+}
+
+// LackedFiles leaves out the files that this node already has. Folders stay, for the files in them.
+func LackedFiles(_ context.Context, files tree.Manifest) (tree.Manifest, error) {
+	return files.Filter(func(entry tree.Entry) bool {
+		present, err := tree.Describe(nodeapi.KeptDir, entry.Path)
+		return err != nil || entry.Mode.IsDir() || !present.Same(entry)
+	}), nil
 }
 
 // PackFiles writes kept files as a tar stream.

@@ -242,17 +242,11 @@ func PackRelease(_ context.Context, wanted nodeapi.ReleaseFiles, output io.Write
 }
 
 func copyFile(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
 	target, err := os.Create(to)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
+	return errors.Join(system.CopyFile(target, from), target.Close())
 }
 
 // BuildRelease runs the app's build command, and records the result as the release.

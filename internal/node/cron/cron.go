@@ -17,11 +17,11 @@ import (
 	_ "time/tzdata" // the same zones that the CLI checked the config against
 
 	"github.com/primetime-cli/primetime/internal/node/app"
-	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/mail"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/schedule"
+	"github.com/primetime-cli/primetime/internal/sqldump"
 	"github.com/primetime-cli/primetime/internal/tail"
 )
 
@@ -82,17 +82,27 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d := &daemon{db: galera.Connect("tcp", "127.0.0.1:3306", nodeapi.CronAccount, first.Password), self: system.Hostname()}
+	d := &daemon{db: sqldump.Login{Network: "tcp", Address: nodeapi.MainDatabase, User: nodeapi.CronAccount, Password: first.Password}.Open(), self: system.Hostname()}
 	d.db.SetMaxIdleConns(0) // a kept connection could outlive a change of writer
 	defer d.running.Wait()
+	external := first.Password == ""
+	if !external {
+		go d.lead(ctx)
+	}
 	for tick := time.Now().Truncate(time.Minute); ; {
 		t, err := readTable()
 		if err != nil {
 			return err
 		}
-		d.serve(ctx, t, tick)
-		if err := d.audit(ctx, t, tick); err != nil && ctx.Err() == nil {
-			log.Printf("look for missed ticks: %v", err)
+		if !external {
+			d.serve(ctx, t, tick)
+			if err := d.audit(ctx, t, tick); err != nil && ctx.Err() == nil {
+				log.Printf("look for missed ticks: %v", err)
+			}
+		} else if claimMarked(tick) {
+			for _, j := range t.due(tick) {
+				d.running.Go(func() { d.run(t, j) })
+			}
 		}
 		tick = tick.Add(time.Minute)
 		if now := time.Now().Truncate(time.Minute); now.After(tick) {
@@ -134,8 +144,9 @@ func (d *daemon) claim(j job, tick time.Time, claim string) (winner string, err 
 		return "", err
 	}
 	defer conn.Close()
-	_, err = conn.ExecContext(ctx, "INSERT IGNORE INTO primetime.cron_ticks (due, job, node, claim) SELECT ?, ?, node, ? FROM primetime.cron_leader WHERE node = ?",
-		tick.Unix(), j.Name, claim, d.self)
+	// A tick from before the cluster was founded may have run on the data that it replaced.
+	_, err = conn.ExecContext(ctx, `INSERT IGNORE INTO primetime.cron_ticks (due, job, node, claim)
+		SELECT ?, ?, node, ? FROM primetime.cron_leader, primetime.setup WHERE node = ? AND founded < ?`, tick.Unix(), j.Name, claim, d.self, tick.Unix())
 	if err == nil {
 		err = conn.QueryRowContext(ctx, "SELECT claim FROM primetime.cron_ticks WHERE due = ? AND job = ?", tick.Unix(), j.Name).Scan(&winner)
 	}

@@ -3,23 +3,25 @@ package galera
 import (
 	"context"
 	"database/sql"
-	"fmt"
+	"errors"
 	"log"
-	"net/http"
+	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/wait"
 )
 
 const (
 	lookEvery = 200 * time.Millisecond
-	// verdictLife is how long the monitor vouches for a server that has stopped answering it.
-	verdictLife = 4 * time.Second
 	// patience is how long a writer that is still a member may go without taking writes.
 	patience = 15 * time.Second
+
+	// resignedFile keeps a node from the writer's role, for resignationLife at most: the CLI may die.
+	resignedFile    = "/run/primetime-resigned"
+	resignationLife = 2 * time.Minute
 )
 
 // monitor decides whether this node is the one writer, and tells the web nodes' proxies.
@@ -27,42 +29,34 @@ const (
 // The writer is a row in the cluster itself. A node takes the role by updating that row, so Galera's
 // certification picks one winner and a minority can pick none. Every other node stays read-only.
 type monitor struct {
-	db          *sql.DB
-	self        string
-	members     map[string]string
-	writesUntil atomic.Int64 // Unix nanoseconds
-	term        atomic.Int64
-	writerSeen  time.Time
+	*Beacon
+	db         *sql.DB
+	self       string
+	members    nodeapi.Members
+	writerSeen time.Time
+	beaten     time.Time
 }
 
 // Monitor runs until ctx ends.
-func Monitor(ctx context.Context) error {
-	settings, err := system.ReadJSON[nodeapi.Members](nodeapi.MembersFile)
-	if err != nil {
+func Monitor(ctx context.Context) (err error) {
+	m := &monitor{Beacon: NewBeacon(), db: Root(""), self: system.Hostname(), writerSeen: time.Now()}
+	if m.members, err = system.ReadJSON[nodeapi.Members](nodeapi.MembersFile); err != nil {
 		return err
 	}
-	m := &monitor{db: open(serverSocket), self: system.Hostname(), members: settings.Addresses, writerSeen: time.Now()}
-	go func() {
-		for ctx.Err() == nil {
-			m.look(ctx)
-			time.Sleep(lookEvery)
-		}
-	}()
-	server := &http.Server{Addr: fmt.Sprintf("%s:%d", m.members[m.self], nodeapi.MonitorPort), ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if time.Now().UnixNano() < m.writesUntil.Load() {
-			w.Header().Set(termHeader, fmt.Sprint(m.term.Load()))
-		}
-	})}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.ListenAndServe(); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return m.Serve(ctx, m.members.Addresses[m.self], lookEvery, m.look)
 }
 
-func (m *monitor) look(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, verdictLife)
+func resigned() bool {
+	info, err := os.Stat(resignedFile)
+	return err == nil && time.Since(info.ModTime()) < resignationLife
+}
+
+func (m *monitor) look(forever context.Context) {
+	ctx, cancel := context.WithTimeout(forever, verdictLife)
 	defer cancel()
+	if members, err := system.ReadJSON[nodeapi.Members](nodeapi.MembersFile); err == nil {
+		m.members = members
+	}
 	state, err := readStatus(ctx, m.db)
 	var readOnly bool
 	if err == nil {
@@ -74,6 +68,7 @@ func (m *monitor) look(ctx context.Context) {
 	}
 	if !state.primary || !state.synced {
 		m.writerSeen = time.Now()
+		m.Say(Verdict{})
 		m.standBack(ctx, readOnly)
 		return
 	}
@@ -83,50 +78,99 @@ func (m *monitor) look(ctx context.Context) {
 		return
 	}
 	switch {
+	case writer == m.self && resigned():
+		m.handOver(forever, readOnly)
+		return
 	case writer == m.self && !readOnly:
-	case writer == m.self || !slices.Contains(state.members, writer) || m.writerIdle(ctx, writer):
-		if !m.claim(ctx, term) {
+	case !resigned() && (writer == m.self || !slices.Contains(state.members, writer) || m.writerIdle(ctx, writer)):
+		// Terms follow the clock, so that they go on rising when the cluster restarts on older or other data.
+		next := max(term+1, time.Now().UnixMilli())
+		if !m.claim(ctx, term, next) {
 			return
 		}
-		term++
+		term = next
 	default:
+		m.Say(Verdict{Ready: true})
 		m.standBack(ctx, readOnly)
 		return
 	}
 	m.writerSeen = time.Now()
-	m.term.Store(term)
-	m.writesUntil.Store(time.Now().Add(verdictLife).UnixNano())
+	m.Say(Verdict{Term: term, Ready: true})
+	if m.members.Heartbeat && time.Since(m.beaten) > time.Second/2 {
+		m.beaten = time.Now()
+		_, _ = m.db.ExecContext(ctx, "UPDATE primetime.heartbeat SET at = ?", m.beaten.UnixMilli()) // a missed beat shows as lag
+	}
 }
 
 // claim is needed even when the row names this node: it may be an old row, read while catching up.
-func (m *monitor) claim(ctx context.Context, term int64) bool {
-	result, err := m.db.ExecContext(ctx, "UPDATE primetime.writer SET node = ?, term = term + 1 WHERE term = ?", m.self, term)
+func (m *monitor) claim(ctx context.Context, term, next int64) bool {
+	result, err := m.db.ExecContext(ctx, "UPDATE primetime.writer SET node = ?, term = ? WHERE term = ?", m.self, next, term)
 	if err != nil {
 		return false
 	}
 	if won, _ := result.RowsAffected(); won == 0 {
 		return false
 	}
-	log.Printf("this node is the writer, for term %d", term+1)
+	log.Print("this node is the writer")
 	_, err = m.db.ExecContext(ctx, "SET GLOBAL read_only = OFF")
 	return err == nil
 }
 
 func (m *monitor) standBack(ctx context.Context, readOnly bool) {
-	m.writesUntil.Store(0)
 	if readOnly {
 		return
 	}
 	log.Print("this node has lost the writer's role")
-	_, _ = endSessions(ctx, m.db) // the next look tries again, for as long as the server is writable
+	_, _ = endSessions(ctx, m.db, everySession) // the next look tries again, for as long as the server is writable
 	_, _ = m.db.ExecContext(ctx, "SET GLOBAL read_only = ON")
-	_, _ = endSessions(ctx, m.db)
+	_, _ = endSessions(ctx, m.db, everySession)
 }
 
-// writerIdle catches a writer that belongs to the cluster but cannot serve, as during a state transfer.
+// handOver has the proxies hold new connections, and gives the open ones time to end: first all by themselves,
+// and then each between two transactions.
+func (m *monitor) handOver(ctx context.Context, readOnly bool) {
+	const unaided, longest = 2 * time.Second, 8 * time.Second
+	m.Say(Verdict{Ready: true})
+	for began := time.Now(); time.Since(began) < longest; {
+		time.Sleep(lookEvery)
+		ending := noSession
+		if time.Since(began) > unaided {
+			ending = idleSessions
+		}
+		if found, err := endSessions(ctx, m.db, ending); err != nil || found == 0 {
+			break
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, verdictLife)
+	defer cancel()
+	m.standBack(ctx, readOnly)
+	_, _ = m.db.ExecContext(ctx, "UPDATE primetime.writer SET node = '' WHERE node = ?", m.self) // the next look tries again
+}
+
+// writerIdle catches a writer that belongs to the cluster but cannot serve, as when its monitor has died.
 func (m *monitor) writerIdle(ctx context.Context, writer string) bool {
-	if time.Since(m.writerSeen) > patience/5 && termOf(ctx, m.members[writer]) > 0 {
-		m.writerSeen = time.Now()
+	if time.Since(m.writerSeen) > patience/5 {
+		ctx, cancel := context.WithTimeout(ctx, time.Second/2) // a dead writer must not hold up the next look
+		defer cancel()
+		if verdict, _ := ask(ctx, m.members.Addresses[writer], ""); verdict.Term > 0 {
+			m.writerSeen = time.Now()
+		}
 	}
 	return time.Since(m.writerSeen) > patience
+}
+
+// Resign returns once this node is not the writer.
+func Resign(ctx context.Context, _ nodeapi.None) error {
+	if err := os.WriteFile(resignedFile, nil, 0o600); err != nil {
+		return err
+	}
+	db := Root("")
+	defer db.Close()
+	return wait.Until(ctx, lookEvery, func() error {
+		var writer string
+		if db.QueryRowContext(ctx, "SELECT node FROM primetime.writer").Scan(&writer) == nil && writer == system.Hostname() {
+			return errors.New("it is still the writer")
+		}
+		return nil // a server that cannot say is no writer either
+	})
 }

@@ -1,154 +1,214 @@
 package galera
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log"
-	"maps"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/relay"
-	"github.com/primetime-cli/primetime/internal/wait"
 )
 
-const (
-	termHeader = "Term"
-	// writerWait is how long a new connection waits for a writer, and how long open ones are kept without one.
-	writerWait = 15 * time.Second
-)
+// serverWait is how long a new connection waits for a server.
+const serverWait = 15 * time.Second
 
-// reign is one node's time as the writer. Its connections end with it.
-type reign struct {
-	address string
+// target is a server behind a route.
+type target struct {
+	address     string
+	replica     bool
+	verdict     Verdict
+	answering   bool
+	connections int
+	// over ends the connections to it. It is nil while the target is not in use.
 	over    context.Context
 	end     context.CancelFunc
+	unwatch context.CancelFunc
 }
 
-// proxy makes the cluster look like one MySQL server on this node. It is not HAProxy, which can leave a client
-// hanging for good when it marks a server down in the middle of a connect.
-type proxy struct {
+// route makes a cluster or a pool look like one MySQL server on this node. It is not HAProxy, which can leave a
+// client hanging for good when it marks a server down in the middle of a connect.
+type route struct {
+	listen string
+
 	mu      sync.Mutex
-	current *reign // nil while there is no writer
+	targets map[string]*target
+	writer  *target
+	term    int64
+	changed chan struct{}
 }
 
-// Proxy leads the node's database connections to the writer, until ctx ends.
+// Proxy serves the routes of nodeapi.ProxyFile, as it is from moment to moment, until ctx ends.
 func Proxy(ctx context.Context) error {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(serverSocket), 0o755), os.RemoveAll(serverSocket)); err != nil {
-		return err
-	}
-	p := &proxy{}
-	for network, address := range map[string]string{"tcp": "127.0.0.1:3306", "unix": serverSocket} { // the second is what "localhost" means
-		listener, err := net.Listen(network, address)
+	for routes := map[string]*route{}; ctx.Err() == nil; time.Sleep(time.Second / 2) {
+		wanted, err := system.ReadJSON[[]nodeapi.DatabaseRoute](nodeapi.ProxyFile)
 		if err != nil {
 			return err
 		}
-		go relay.Serve(listener, p.connect)
-	}
-	if err := os.Chmod(serverSocket, 0o666); err != nil {
-		return err
-	}
-	for confirmed := time.Now(); ctx.Err() == nil; {
-		pause := lookEvery
-		if p.follow(ctx) {
-			confirmed, pause = time.Now(), time.Second/2
-		} else if time.Since(confirmed) > writerWait {
-			p.crown("")
+		for _, settings := range wanted {
+			if routes[settings.Listen] == nil {
+				if routes[settings.Listen], err = openRoute(settings); err != nil {
+					return err
+				}
+			}
 		}
-		time.Sleep(pause)
+		for listen, r := range routes {
+			settings := nodeapi.DatabaseRoute{}
+			if at := slices.IndexFunc(wanted, func(s nodeapi.DatabaseRoute) bool { return s.Listen == listen }); at >= 0 {
+				settings = wanted[at]
+			}
+			r.follow(ctx, settings)
+		}
 	}
 	return nil
 }
 
-func (p *proxy) reigning() *reign {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.current
-}
-
-// follow reports whether there is a writer. Silence alone cuts no connection, so a starved node causes no false
-// failover: only another node's claim does.
-func (p *proxy) follow(ctx context.Context) bool {
-	if current := p.reigning(); current != nil && termOf(ctx, current.address) > 0 {
-		return true
-	}
-	settings, _ := system.ReadJSON[nodeapi.Members](nodeapi.MembersFile) // read each time, so that it needs no restart
-	addresses := slices.Collect(maps.Values(settings.Addresses))
-	terms, _ := wait.Map(addresses, func(address string) (int64, error) { return termOf(ctx, address), nil })
-	if len(terms) == 0 || slices.Max(terms) == 0 {
-		return false
-	}
-	p.crown(addresses[slices.Index(terms, slices.Max(terms))])
-	return true
-}
-
-func (p *proxy) crown(address string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.current != nil && p.current.address == address {
-		return
-	} else if p.current != nil {
-		p.current.end()
-	}
-	if p.current = nil; address != "" {
-		log.Printf("the writer is %s", address)
-		p.current = &reign{address: address}
-		p.current.over, p.current.end = context.WithCancel(context.Background())
-	}
-}
-
-// termOf returns the term in which a node is the writer, or 0.
-func termOf(ctx context.Context, address string) int64 {
-	ctx, cancel := context.WithTimeout(ctx, time.Second/2)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s:%d", address, nodeapi.MonitorPort), nil)
+func openRoute(settings nodeapi.DatabaseRoute) (*route, error) {
+	r := &route{listen: settings.Listen, targets: map[string]*target{}, changed: make(chan struct{})}
+	listener, err := net.Listen("tcp", settings.Listen)
 	if err != nil {
-		return 0
+		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0
+	go relay.Serve(listener, r.connect)
+	if !settings.Socket {
+		return r, nil
 	}
-	defer response.Body.Close()
-	term, _ := strconv.ParseInt(response.Header.Get(termHeader), 10, 64)
-	return term
+	if err := errors.Join(os.MkdirAll(filepath.Dir(serverSocket), 0o755), os.RemoveAll(serverSocket)); err != nil {
+		return nil, err
+	}
+	if listener, err = net.Listen("unix", serverSocket); err != nil {
+		return nil, err
+	}
+	go relay.Serve(listener, r.connect)
+	return r, os.Chmod(serverSocket, 0o666)
+}
+
+func (r *route) follow(ctx context.Context, settings nodeapi.DatabaseRoute) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	addresses := slices.Concat(settings.Members, settings.Replicas)
+	for address, t := range r.targets {
+		if !slices.Contains(addresses, address) {
+			t.unwatch()
+			r.use(t, false)
+			delete(r.targets, address)
+		}
+	}
+	for i, address := range addresses {
+		if r.targets[address] == nil {
+			watching, unwatch := context.WithCancel(ctx)
+			r.targets[address] = &target{address: address, replica: i >= len(settings.Members), unwatch: unwatch}
+			go r.watch(watching, r.targets[address])
+		}
+	}
+}
+
+func (r *route) watch(ctx context.Context, t *target) {
+	for known := ""; ctx.Err() == nil; {
+		verdict, err := ask(ctx, t.address, known)
+		r.hear(t, verdict, err == nil)
+		if known = verdict.tag(); err != nil {
+			known = ""
+			time.Sleep(lookEvery)
+		}
+	}
+}
+
+// hear moves to a writer only for a later term. Silence alone cuts no connection to it, so a starved node causes
+// no false failover, and a writer that has not yet learnt of its fall gets nobody back.
+func (r *route) hear(t *target, verdict Verdict, answering bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t.verdict, t.answering = verdict, answering; verdict.Term >= max(1, r.term) {
+		r.writer, r.term = t, verdict.Term
+	}
+	pooled := false
+	for _, other := range r.targets {
+		pooled = pooled || other.replica && other.verdict.Ready
+	}
+	for _, other := range r.targets {
+		r.use(other, other.replica && other.verdict.Ready || other == r.writer && !pooled)
+	}
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+func (r *route) use(t *target, wanted bool) {
+	if wanted && t.over == nil {
+		log.Printf("%s leads to %s", r.listen, t.address)
+		t.over, t.end = context.WithCancel(context.Background())
+	} else if !wanted && t.over != nil {
+		t.end()
+		t.over = nil
+	}
+}
+
+// pick returns the least busy server in use, apart from the one that has just failed if there is another.
+// A writer that disowns its role gets no new connection.
+func (r *route) pick(failed *target) (best *target, over context.Context, changed <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.targets {
+		if t.over != nil && (t.replica || t.verdict.Term > 0 || !t.answering) && (best == nil || best == failed || t != failed && t.connections < best.connections) {
+			best = t
+		}
+	}
+	if best == nil {
+		return nil, nil, r.changed
+	}
+	best.connections++
+	return best, best.over, r.changed
+}
+
+func (r *route) release(t *target) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.connections--
 }
 
 // connect waits through a change of writer. The server speaks first, so until its greeting the client can be
 // led elsewhere unawares.
-func (p *proxy) connect(client net.Conn) (server net.Conn, done func(), err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), writerWait)
-	defer cancel()
-	greeting := make([]byte, 256)
-	err = wait.Until(ctx, lookEvery, func() error {
-		current := p.reigning()
-		if current == nil {
-			return errors.New("no writer")
+func (r *route) connect(client net.Conn) (server net.Conn, done func(), err error) {
+	var failed *target
+	for deadline := time.Now().Add(serverWait); time.Now().Before(deadline); {
+		t, over, changed := r.pick(failed)
+		if t != nil {
+			if server, forget, err := greet(over, t.address, client, deadline); err == nil {
+				return server, func() {
+					forget()
+					r.release(t)
+				}, nil
+			}
+			r.release(t)
+			failed = t
 		}
-		conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(current.over, "tcp", current.address+":3306")
-		if err != nil {
-			return err
+		select {
+		case <-changed:
+		case <-time.After(lookEvery / 4):
 		}
-		forget := context.AfterFunc(current.over, func() { conn.Close() })
-		n, err := conn.Read(greeting)
-		if err != nil {
-			forget()
-			return errors.Join(err, conn.Close())
-		}
-		server, done, greeting = conn, func() { forget() }, greeting[:n]
-		return nil
-	})
-	if err == nil {
-		_, _ = client.Write(greeting) // the relay notices a client that has gone
 	}
-	return server, done, err
+	return nil, nil, errors.New("no server")
+}
+
+func greet(over context.Context, address string, client net.Conn, deadline time.Time) (server net.Conn, forget func() bool, err error) {
+	if server, err = (&net.Dialer{Timeout: time.Second}).DialContext(over, "tcp", address+":3306"); err != nil {
+		return nil, nil, err
+	}
+	forget = context.AfterFunc(over, func() { server.Close() })
+	greeting := make([]byte, 256)
+	_ = server.SetReadDeadline(deadline) // it fails only on a closed connection, as the read then does
+	length, err := server.Read(greeting)
+	if err = cmp.Or(err, server.SetReadDeadline(time.Time{})); err != nil {
+		forget()
+		return nil, nil, errors.Join(err, server.Close())
+	}
+	_, _ = client.Write(greeting[:length]) // the relay notices a client that has gone
+	return server, forget, nil
 }

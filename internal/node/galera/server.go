@@ -2,11 +2,13 @@
 package galera
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -32,11 +34,11 @@ var (
 	recoveredPosition = regexp.MustCompile(`Recovered position: ([0-9a-f-]+):(-?\d+)`)
 )
 
-func writeState(content string) error {
-	if err := system.WriteFile(stateFile, []byte(content), 0o660); err != nil {
+func writeState(path, content string) error {
+	if err := system.WriteFile(path, []byte(content), 0o660); err != nil {
 		return err
 	}
-	return system.Stream(context.Background(), nil, nil, "chown", "mysql:mysql", stateFile)
+	return system.Stream(context.Background(), nil, nil, "chown", "mysql:mysql", path)
 }
 
 // Seed has a node that never ran claim the position that the image left its data folder at. A node that joins
@@ -45,16 +47,21 @@ func Seed(context.Context, nodeapi.None) error {
 	if system.Exists(stateFile) || system.IsEnabled(nodeapi.DatabaseUnit) {
 		return nil
 	}
-	seed, err := os.ReadFile(dataDir + "/grastate.seed")
+	return claimSeed(dataDir)
+}
+
+func claimSeed(dir string) error {
+	seed, err := os.ReadFile(dir + "/grastate.seed")
 	if err != nil {
 		return err
 	}
-	return writeState(strings.Replace(string(seed), "safe_to_bootstrap: 1", "safe_to_bootstrap: 0", 1))
+	return writeState(filepath.Join(dir, filepath.Base(stateFile)), strings.Replace(string(seed), "safe_to_bootstrap: 1", "safe_to_bootstrap: 0", 1))
 }
 
 // Halt kills the server. One that is waiting for a majority ignores a polite stop, and InnoDB loses nothing.
+// Not even a reboot starts it before Start does, for its data may be about to be replaced.
 func Halt(ctx context.Context, _ nodeapi.None) error {
-	if err := system.Begin(ctx, system.StopJob, nodeapi.DatabaseUnit); err != nil {
+	if err := errors.Join(system.Disable(nodeapi.DatabaseUnit), system.Begin(ctx, system.StopJob, nodeapi.DatabaseUnit)); err != nil {
 		return err
 	}
 	return wait.Until(ctx, 100*time.Millisecond, func() error {
@@ -114,17 +121,17 @@ func Start(ctx context.Context, bootstrap bool) error {
 		if err != nil {
 			return err
 		}
-		err = errors.Join(writeState(strings.Replace(string(saved), "safe_to_bootstrap: 0", "safe_to_bootstrap: 1", 1)),
+		err = errors.Join(writeState(stateFile, strings.Replace(string(saved), "safe_to_bootstrap: 0", "safe_to_bootstrap: 1", 1)),
 			os.RemoveAll(dataDir+"/gvwstate.dat"), os.WriteFile(bootstrapFile, nil, 0o644))
 		if err != nil {
 			return err
 		}
 	}
 	began := time.Now()
-	if err := errors.Join(system.Enable(nodeapi.DatabaseUnit), system.Begin(ctx, system.StartJob, nodeapi.DatabaseUnit)); err != nil {
+	if err := errors.Join(os.RemoveAll(resignedFile), system.Enable(nodeapi.DatabaseUnit), system.Begin(ctx, system.StartJob, nodeapi.DatabaseUnit)); err != nil {
 		return err
 	}
-	db := open(serverSocket)
+	db := Root("")
 	defer db.Close()
 	lastLook, allowedRestarts := time.Now(), system.Restarts(ctx, nodeapi.DatabaseUnit)+3
 	err := wait.Until(ctx, 100*time.Millisecond, func() error {
@@ -143,4 +150,18 @@ func Start(ctx context.Context, bootstrap bool) error {
 		return fmt.Errorf("%w\n%s", err, system.Journal(began, nodeapi.DatabaseUnit))
 	}
 	return nil
+}
+
+// Restart stops the server politely, so that the others carry on at once, and starts it again.
+func Restart(ctx context.Context, _ nodeapi.None) error {
+	db := Root("")
+	defer db.Close()
+	state, err := readStatus(ctx, db)
+	if err := cmp.Or(err, Resign(ctx, nodeapi.None{})); err != nil {
+		return err
+	}
+	if err := system.Run(ctx, system.StopJob, nodeapi.DatabaseUnit); err != nil {
+		return err
+	}
+	return Start(ctx, state.primary && len(state.members) == 1)
 }

@@ -103,7 +103,10 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 			continue
 		}
 		// Maintenance also ends the checks, but would cut requests that are still running.
-		state := map[bool]string{true: "maint", false: "drain"}[!serves(before[stat.Server], stat.Backend) && stat.Requests == 0]
+		state := "drain"
+		if !serves(before[stat.Server], stat.Backend) && stat.Requests == 0 {
+			state = "maint"
+		}
 		err = errors.Join(err, balancer.tell(ctx, "set server "+id+" state "+state))
 	}
 	for name, server := range routing.Admit {

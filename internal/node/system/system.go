@@ -58,6 +58,17 @@ func Exists(path string) bool {
 	return err == nil
 }
 
+// CopyFile writes a file's content.
+func CopyFile(to io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
+}
+
 // WriteFile replaces a file atomically and durably.
 func WriteFile(path string, content []byte, mode fs.FileMode) error {
 	dir := filepath.Dir(path)

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/userfs"
+)
+
+func (c *cli) dbExport() *cobra.Command {
+	var shard string
+	return shardFlag(&cobra.Command{
+		Use: "export [FILE]", Short: "Write a dump that loads unedited into MySQL 8 or an older MariaDB", Args: cobra.MaximumNArgs(1),
+		Example: "  primetime db export shop.sql.gz\n  primetime db export | ssh old-host mysql shop",
+		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+			result := struct {
+				File  string   `json:"file"`
+				Notes []string `json:"notes"`
+			}{append(args, "-")[0], []string{}}
+			export := func(w io.Writer) error {
+				notes, err := f.Export(ctx, shard, w)
+				for _, note := range notes {
+					c.progress.Warn(note)
+				}
+				result.Notes = append(result.Notes, notes...)
+				return err
+			}
+			if result.File == "-" {
+				if c.json || len(args) == 0 && term.IsTerminal(int(os.Stdout.Fd())) {
+					return fault.Usage("name a file, such as shop.sql.gz, or send standard output somewhere without --json")
+				}
+				return export(c.out)
+			}
+			if info, err := os.Stat(result.File); err == nil && !info.Mode().IsRegular() {
+				return fault.Usage("%s is not a file; name one, or - for standard output", result.File)
+			} else if err == nil {
+				if err := c.confirm(ctx, "Overwrite "+result.File+"?"); err != nil {
+					return err
+				}
+			}
+			if err := userfs.WriteStream(result.File, compressed(filepath.Ext(result.File), export)); err != nil {
+				return err
+			}
+			return c.reportLine(result, "Wrote %s.", result.File)
+		}),
+	}, &shard)
+}
+
+func compressed(extension string, write func(io.Writer) error) func(io.Writer) error {
+	return func(file io.Writer) (err error) {
+		var packer io.WriteCloser
+		switch extension {
+		case ".gz":
+			packer = gzip.NewWriter(file)
+		case ".zst":
+			packer, _ = zstd.NewWriter(file) // only options can fail
+		default:
+			return write(file)
+		}
+		return errors.Join(write(packer), packer.Close())
+	}
+}

@@ -1,0 +1,300 @@
+package sqldump
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+)
+
+// Snapshot is a database as it was at one moment. Taking one locks nothing.
+type Snapshot struct {
+	*sql.Conn
+	// Summed has Write fill in Contents.
+	Summed   bool
+	Contents nodeapi.Contents
+
+	notes notes
+	// portable has Write suit MySQL 8 and older MariaDB, where it would otherwise keep every definition exact.
+	portable bool
+	output   *bufio.Writer
+}
+
+// Take starts a snapshot of the pool's database. Close the pool after it: the connection is not fit for other use.
+func Take(ctx context.Context, db *sql.DB) (*Snapshot, error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, query := range []string{
+		// Results as stored, which no conversion between character sets can alter.
+		"SET NAMES utf8mb4, character_set_results = binary, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 3600",
+		"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+	} {
+		if _, err := conn.ExecContext(ctx, query); err != nil {
+			conn.Close()
+			return nil, err
+		}
+	}
+	return &Snapshot{Conn: conn, Contents: nodeapi.Contents{Tables: map[string]nodeapi.TableSum{}}}, nil
+}
+
+// Dump takes a snapshot and writes it.
+func Dump(ctx context.Context, db *sql.DB, portable bool, w io.Writer) error {
+	snapshot, err := Take(ctx, db)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	snapshot.portable = portable
+	return snapshot.Write(ctx, w)
+}
+
+// NotePrefix starts each of the comments that close a dump, and say what in it needs care.
+const NotePrefix = "-- Note: "
+
+const (
+	ownHeader = "-- Primetime dump"
+	trailer   = "-- Dump completed"
+	rowsMode  = "NO_AUTO_VALUE_ON_ZERO"
+)
+
+// Write dumps the snapshot. Unlike mysqldump, it keeps every digit of a FLOAT.
+func (s *Snapshot) Write(ctx context.Context, w io.Writer) error {
+	s.output = bufio.NewWriterSize(w, 256<<10)
+	tables, err := listTables(ctx, s)
+	if err != nil {
+		return err
+	}
+	programs, err := listPrograms(ctx, s)
+	if err != nil {
+		return err
+	}
+	var charset, collation string
+	if err := s.QueryRowContext(ctx, "SELECT @@character_set_database, @@collation_database").Scan(&charset, &collation); err != nil {
+		return err
+	}
+	fmt.Fprintf(s.output, "%s\nSET NAMES utf8mb4;\nSET time_zone = '+00:00', foreign_key_checks = 0, sql_mode = '%s';\n%s;\n",
+		ownHeader, rowsMode, s.definition("ALTER DATABASE CHARACTER SET "+charset+" COLLATE "+collation, ""))
+	// Views may call functions, and triggers must not fire as the rows load.
+	isRoutine := func(p program) bool { return p.kind != "TRIGGER" && p.kind != "EVENT" }
+	var steps []func() error
+	for _, t := range tables {
+		if t.kind == sequenceKind {
+			steps = slices.Insert(steps, 0, func() error { return s.writeSequence(ctx, t) })
+		} else {
+			steps = append(steps, func() error { return s.writeTable(ctx, t) })
+		}
+	}
+	for _, p := range programs {
+		if isRoutine(p) {
+			steps = append(steps, func() error { return s.writeProgram(ctx, p) })
+		}
+	}
+	for _, t := range tables {
+		if t.kind == viewKind {
+			steps = append(steps, func() error { return s.writeView(ctx, t) })
+		}
+	}
+	for _, p := range programs {
+		if !isRoutine(p) {
+			steps = append(steps, func() error { return s.writeProgram(ctx, p) })
+		}
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	s.Contents.Objects = objectsOf(tables, programs)
+	for _, note := range s.notes {
+		fmt.Fprintf(s.output, "\n%s%s", NotePrefix, strings.Join(strings.Fields(note), " "))
+	}
+	fmt.Fprintf(s.output, "\n%s\n", trailer)
+	return s.output.Flush()
+}
+
+func (s *Snapshot) definition(create, table string) string {
+	ts := withoutDefiner((&lexer{rest: []byte(create), escapes: true}).all())
+	if s.portable && table != "" {
+		ts = portableTable(ts, table, &s.notes)
+	}
+	if s.portable {
+		ts = portableCollations(ts, &s.notes)
+	}
+	return ts.String()
+}
+
+func (s *Snapshot) show(ctx context.Context, kind, name string) (create string, row map[string]string, err error) {
+	if row, err = FirstRow(ctx, s, "SHOW CREATE "+kind+" "+Identifier(name)); err != nil {
+		return "", nil, fmt.Errorf("%s %s: %w", strings.ToLower(kind), name, err)
+	}
+	for label, value := range row {
+		if strings.HasPrefix(label, "Create ") || label == "SQL Original Statement" {
+			create = value
+		}
+	}
+	if create == "" {
+		return "", nil, fmt.Errorf("this user may not read the definition of %s %s; use its owner's login, or root's", strings.ToLower(kind), name)
+	}
+	return create, row, nil
+}
+
+func (s *Snapshot) writeSequence(ctx context.Context, t table) error {
+	create, _, err := s.show(ctx, "SEQUENCE", t.name)
+	if err != nil {
+		return err
+	}
+	if s.portable {
+		s.notes.add("%s is a sequence, which MySQL cannot load", t.name)
+	}
+	var next string
+	err = s.QueryRowContext(ctx, "SELECT next_not_cached_value FROM "+Identifier(t.name)).Scan(&next)
+	fmt.Fprintf(s.output, "\n%s;\nDO SETVAL(%s, %s, 0);\n", create, Identifier(t.name), next)
+	return err
+}
+
+func (s *Snapshot) writeTable(ctx context.Context, t table) error {
+	if t.kind == viewKind { // a placeholder, so that views of views load in any order
+		columns := []string{}
+		for _, c := range t.columns {
+			columns = append(columns, "1 AS "+Identifier(c.name))
+		}
+		if len(columns) == 0 {
+			return fmt.Errorf("view %s is broken, because something that it uses is gone; drop it or mend it", t.name)
+		}
+		_, err := fmt.Fprintf(s.output, "\nCREATE OR REPLACE VIEW %s AS SELECT %s;\n", Identifier(t.name), strings.Join(columns, ", "))
+		return err
+	}
+	create, _, err := s.show(ctx, "TABLE", t.name)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(s.output, "\nDROP TABLE IF EXISTS %s;\n%s;\n", Identifier(t.name), s.definition(create, t.name))
+	var before nodeapi.TableSum
+	if s.Summed {
+		if before, err = checksum(ctx, s, t); err != nil {
+			return err
+		}
+	}
+	rows, err := s.writeRows(ctx, t)
+	if err != nil {
+		return fmt.Errorf("table %s: %w", t.name, err)
+	}
+	if s.Contents.Tables[t.name] = before; t.engine == "InnoDB" {
+		return nil
+	}
+	// No other engine takes part in a snapshot.
+	s.notes.add("table %s uses %s, so writes to it during the dump are not held apart", t.name, t.engine)
+	if s.Summed {
+		if after, err := checksum(ctx, s, t); err != nil || after != before {
+			s.Contents.Tables[t.name] = nodeapi.TableSum{Rows: rows}
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) writeView(ctx context.Context, t table) error {
+	create, _, err := s.show(ctx, "VIEW", t.name)
+	fmt.Fprintf(s.output, "\nCREATE OR REPLACE%s;\n", strings.TrimPrefix(s.definition(create, ""), "CREATE"))
+	return err
+}
+
+func (s *Snapshot) writeProgram(ctx context.Context, p program) error {
+	// Stored code is kept in its author's character set, and this asks for it in ours.
+	if _, err := s.ExecContext(ctx, "SET character_set_results = utf8mb4"); err != nil {
+		return err
+	}
+	create, row, err := s.show(ctx, p.kind, p.name)
+	fmt.Fprintf(s.output, "\nSET sql_mode = %s, time_zone = %s;\nDELIMITER ;;;\n%s\n;;;\nDELIMITER ;\nSET sql_mode = '%s', time_zone = '+00:00';\n",
+		quote(portableMode(row["sql_mode"])), quote(cmp.Or(row["time_zone"], "+00:00")), s.definition(create, ""), rowsMode)
+	return err
+}
+
+var escaped = [256]byte{0: '0', '\n': 'n', '\r': 'r', 0x1a: 'Z', '\'': '\'', '\\': '\\'}
+
+func appendText(to, value []byte) []byte {
+	to, start := append(to, '\''), 0
+	for i, c := range value {
+		if escaped[c] != 0 {
+			to, start = append(append(to, value[start:i]...), '\\', escaped[c]), i+1
+		}
+	}
+	return append(append(to, value[start:]...), '\'')
+}
+
+func quote(text string) string { return string(appendText(nil, []byte(text))) }
+
+func appendBytes(to, value []byte) []byte {
+	return append(hex.AppendEncode(append(to, "X'"...), value), '\'')
+}
+
+func appendNumber(to, value []byte) []byte { return append(to, value...) }
+
+// spelling returns what to select for a column, and how to write its values.
+func (c column) spelling() (string, func(to, value []byte) []byte) {
+	switch name := Identifier(c.name); {
+	case c.kind == "bit":
+		return name + " + 0", appendNumber
+	case strings.HasSuffix(c.kind, "int") && !c.isBinary() || slices.Contains([]string{"float", "double", "decimal", "year"}, c.kind):
+		return c.exact(), appendNumber
+	case c.kind == "enum" || c.kind == "set":
+		return "CONVERT(" + name + " USING utf8mb4)", appendText
+	case c.isBinary() || c.charset != "" && !strings.HasPrefix(c.charset, "utf8"):
+		return name, appendBytes
+	default:
+		return name, appendText
+	}
+}
+
+func (s *Snapshot) writeRows(ctx context.Context, t table) (rows int64, err error) {
+	const statementBytes = 1 << 20
+	columns := t.stored()
+	if t.kind == versionedKind {
+		fmt.Fprintln(s.output, "/*M!101100 SET system_versioning_insert_history = 1 */;")
+		for _, name := range t.periodColumns() {
+			columns = append(columns, column{name: name})
+		}
+	}
+	names, selected := make([]string, len(columns)), make([]string, len(columns))
+	spell, values, targets := make([]func(to, value []byte) []byte, len(columns)), make([]sql.RawBytes, len(columns)), make([]any, len(columns))
+	for i, c := range columns {
+		names[i], targets[i] = Identifier(c.name), &values[i]
+		selected[i], spell[i] = c.spelling()
+	}
+	opening := fmt.Sprintf("INSERT INTO %s (%s) VALUES\n(", Identifier(t.name), strings.Join(names, ","))
+	var pending []byte
+	flush := func() (err error) {
+		if len(pending) > 0 {
+			_, err = s.output.Write(append(pending, ";\n"...))
+		}
+		pending = pending[:0]
+		return err
+	}
+	err = EachRow(ctx, s, "SELECT "+strings.Join(selected, ", ")+" FROM "+t.everyRow(), targets, func() error {
+		if rows++; len(pending) == 0 {
+			pending = append(pending, opening...)
+		} else {
+			pending = append(pending, ",\n("...)
+		}
+		for i, value := range values {
+			if value == nil {
+				pending = append(pending, "NULL,"...)
+			} else {
+				pending = append(spell[i](pending, value), ',')
+			}
+		}
+		if pending[len(pending)-1] = ')'; len(pending) < statementBytes {
+			return nil
+		}
+		return flush()
+	})
+	return rows, cmp.Or(err, flush())
+}
