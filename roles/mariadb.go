@@ -28,9 +28,11 @@ func (f Fleet) FeedsReplicas(cluster topology.Group) bool {
 
 // mariadb has no Unit on a member: when and how it starts is a decision about the whole cluster.
 func (n Node) mariadb() nodeapi.Service {
+	const tlsFile, readableTLSFile = nodeapi.ConfigDir + "/mariadb.pem", "/run/mysqld/mariadb.pem"
 	accounts := n.Accounts()
+	certificate, key := n.Seed.Certificate(n.Name)
 	settings := templates.MariaDB{
-		Self: templates.Peer{Name: n.Name, Address: n.Address}, Index: n.Index, Database: accounts.Database,
+		Self: templates.Peer{Name: n.Name, Address: n.Address}, Index: n.Index, Database: accounts.Database, TLS: readableTLSFile,
 		MaxConnections: maxConnections(n.MemoryMB), BufferPoolMB: n.MemoryMB / 2, LogFileMB: min(max(n.MemoryMB/16, 64), 2048),
 	}
 	service := nodeapi.Service{Name: nodeapi.DatabaseUnit}
@@ -42,11 +44,13 @@ func (n Node) mariadb() nodeapi.Service {
 	}
 	service.Files = []nodeapi.File{
 		public("/etc/mysql/mariadb.conf.d/90-primetime.cnf", settings),
+		{Path: tlsFile, Mode: privateMode, Content: append(certificate, key...)},
 		{Path: nodeapi.AppLoginFile, Mode: privateMode, Content: fmt.Appendf(nil,
 			"[client]\nuser=%s\npassword=%s\ndatabase=%s\ndefault-character-set=utf8mb4\n", nodeapi.AppAccount, accounts.AppPassword, accounts.Database)},
 		unitFile(nodeapi.DatabaseUnit, templates.Unit{Description: "MariaDB", Settings: []string{
 			"User=mysql",
 			"UMask=007",
+			"ExecStartPre=+/usr/bin/install --owner=mysql --mode=400 " + tlsFile + " " + readableTLSFile,
 			"ExecStart=" + nodeapi.Program + " mariadb",
 			"SyslogIdentifier=mariadbd",
 			"TimeoutStopSec=15min",

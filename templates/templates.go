@@ -116,7 +116,7 @@ type Pool struct {
 type MariaDB struct {
 	Index                                                      int
 	Binlog                                                     bool
-	Database                                                   string
+	Database, TLS                                              string
 	Cluster                                                    string
 	Self                                                       Peer
 	Members                                                    []Peer

@@ -8,6 +8,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
@@ -54,6 +57,7 @@ func (p *planner) planCluster(cluster topology.Group) *plan.Step {
 	members, title, timeout := p.group(cluster), titleOf(cluster), p.settings.Config.Timeouts.Data.D()
 	formed, restored := slices.Contains(p.record.Formed, cluster.Label()), p.planRestore(cluster)
 	replacing := restored != nil || slices.Contains(p.record.Adopting, cluster.Label())
+	p.refounding = p.refounding || replacing && cluster == mainCluster
 	var started *plan.Step
 	switch {
 	case p.seen.hasPrimary(cluster) && !replacing:
@@ -158,28 +162,52 @@ func (p *planner) startCluster(ctx context.Context, cluster topology.Group, say 
 	case p.survey(ctx, look, members).hasPrimary(cluster):
 		return nil // nodes that all lost power together can regroup by themselves
 	}
-	best, position, err := p.haltAndCompare(ctx, members)
+	positions, best, err := p.haltAndCompare(ctx, members)
 	if err != nil {
 		return err
 	}
-	say("starting %s, at position %d", best, position.Sequence)
-	return about(best, remote.Do(ctx, p.Host(best), nodeapi.StartDatabase, true))
+	if len(members) > 1 && len(slices.Compact(slices.Clone(positions))) == 1 {
+		return p.convene(ctx, members)
+	}
+	say("starting %s, at position %d", members[best].Name, positions[best].Sequence)
+	return about(members[best].Name, remote.Do(ctx, p.Host(members[best].Name), nodeapi.StartDatabase, true))
+}
+
+// convene starts members that all hold the same data, all at once.
+func (f *Fleet) convene(ctx context.Context, members []stacks.Machine) error {
+	var ids []string
+	for range members {
+		ids = append(ids, uuid.NewString())
+	}
+	err := wait.Each(members, func(member stacks.Machine) error {
+		return about(member.Name, remote.Do(ctx, f.Host(member.Name), nodeapi.ConveneDatabase, nodeapi.Founding{Members: ids, Self: slices.Index(members, member)}))
+	})
+	if err != nil {
+		return err
+	}
+	starting, ctx := errgroup.WithContext(ctx) // the rest would wait for ever for one that fails
+	for _, member := range members {
+		starting.Go(func() error {
+			return about(member.Name, remote.Do(ctx, f.Host(member.Name), nodeapi.StartDatabase, false))
+		})
+	}
+	return starting.Wait()
 }
 
 // haltAndCompare stops all members before it reads any, so that no position can move afterwards.
-func (f *Fleet) haltAndCompare(ctx context.Context, members []stacks.Machine) (best string, at nodeapi.Position, err error) {
+func (f *Fleet) haltAndCompare(ctx context.Context, members []stacks.Machine) (positions []nodeapi.Position, best int, err error) {
 	if err := f.doOnEach(ctx, members, nodeapi.HaltDatabase); err != nil {
-		return "", at, err
+		return nil, 0, err
 	}
-	positions, err := wait.Map(members, func(member stacks.Machine) (nodeapi.Position, error) {
+	positions, err = wait.Map(members, func(member stacks.Machine) (nodeapi.Position, error) {
 		position, err := remote.Call(ctx, f.Host(member.Name), nodeapi.DatabasePosition, nodeapi.None{})
 		return position, about(member.Name, err)
 	})
 	if err != nil {
-		return "", at, err
+		return nil, 0, err
 	}
-	i, err := mostAdvanced(positions)
-	return members[i].Name, positions[i], err
+	best, err = mostAdvanced(positions)
+	return positions, best, err
 }
 
 func mostAdvanced(positions []nodeapi.Position) (best int, err error) {

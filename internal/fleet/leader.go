@@ -31,7 +31,7 @@ func (p *planner) planLeader() {
 		return slices.ContainsFunc(candidates, func(node topology.Node) bool { return node.Name == leader })
 	}
 	known, _ := p.seen.database(mainCluster)
-	if len(candidates) == 0 || leads(p.seen.leader()) || !external && known == "" && p.dataReady == nil {
+	if len(candidates) == 0 || leads(p.seen.leader()) && !p.refounding || !external && known == "" && p.dataReady == nil {
 		return
 	}
 	successor := candidates[max(0, slices.IndexFunc(candidates, func(node topology.Node) bool { return !p.stale(node.Name) }))].Name

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -19,7 +18,7 @@ func (p *planner) planReplicas(migrated *plan.Step) (ready []*plan.Step) {
 	_, database := p.seen.database(mainCluster)
 	for _, node := range p.role(topology.Replica) {
 		built := p.seen.answers(node.Name) && p.seen[node.Name].Replica.Build == p.describe(node.Name).Replica().Build(database.Founded)
-		if built && !slices.Contains(p.record.Adopting, mainCluster.Label()) && p.record.Opened || !p.reshapesData && p.seen.answers(node.Name) {
+		if built && !p.refounding || !p.reshapesData && p.seen.answers(node.Name) {
 			continue
 		}
 		ready = append(ready, p.step(plan.Step{

@@ -79,6 +79,7 @@ func operations() []operation {
 		command(nodeapi.SeedDatabase, services, galera.Seed),
 		command(nodeapi.HaltDatabase, services, galera.Halt),
 		query(nodeapi.DatabasePosition, services, galera.Position),
+		command(nodeapi.ConveneDatabase, services, galera.Convene),
 		command(nodeapi.StartDatabase, unlocked, galera.Start), // it may wait for a cluster that only Halt can bring back
 		command(nodeapi.SetUpDatabase, services, galera.SetUp),
 		command(nodeapi.LockApp, services, galera.LockApp),

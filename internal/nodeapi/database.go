@@ -15,6 +15,12 @@ type Position struct {
 	Sequence int64
 }
 
+// Founding lists the UUIDs under which a cluster's members are to meet.
+type Founding struct {
+	Members []string
+	Self    int
+}
+
 // Accounts is the app's database and the logins.
 type Accounts struct {
 	Database        string `json:"database"`

@@ -100,6 +100,8 @@ var (
 	SeedDatabase     = Op[None, None]{"seed-database"}
 	HaltDatabase     = Op[None, None]{"halt-database"}
 	DatabasePosition = Op[None, Position]{"database-position"}
+	// ConveneDatabase, on every member, lets them start together without one going first.
+	ConveneDatabase = Op[Founding, None]{"convene-database"}
 	// StartDatabase joins the cluster, or starts it if asked to, and waits until the node is synced.
 	StartDatabase = Op[bool, None]{"start-database"}
 	SetUpDatabase = Op[Accounts, None]{"set-up-database"}

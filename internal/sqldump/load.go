@@ -285,14 +285,18 @@ func (l *loader) finish(ctx context.Context, db *sql.DB) (report nodeapi.LoadRep
 		l.notes.add("the dump changes rows as well as listing them, so they were not compared with it")
 	}
 	for _, t := range tables {
-		if sum := l.tallies[t.name]; sum != nil {
-			report.Rows += sum.rows
-			if !l.scripted {
-				l.send(l.idlest(), job{weight: sum.rows / 1000, run: func(ctx context.Context, conn *sql.Conn) error {
-					return sum.verify(ctx, conn, t, l.fromTool)
-				}})
-			}
+		sum := l.tallies[t.name]
+		if sum == nil {
+			continue
 		}
+		report.Rows += sum.rows
+		l.send(l.idlest(), job{weight: sum.rows / 1000, run: func(ctx context.Context, conn *sql.Conn) error {
+			// Without statistics, the app's first queries would choose the wrong indexes.
+			if _, err := conn.ExecContext(ctx, "ANALYZE TABLE "+Identifier(t.name)); err != nil || l.scripted {
+				return err
+			}
+			return sum.verify(ctx, conn, t, l.fromTool)
+		}})
 	}
 	if l.broadcast(execution(0, "COMMIT")); !l.collated {
 		l.followTables(tables)

@@ -24,6 +24,7 @@ const (
 	server    = "/usr/sbin/mariadbd"
 	dataDir   = "/var/lib/mysql"
 	stateFile = dataDir + "/grastate.dat"
+	viewFile  = dataDir + "/gvwstate.dat"
 	// bootstrapFile makes the next start, and only that one, found a cluster.
 	bootstrapFile = "/run/mysqld/bootstrap"
 	noCluster     = "00000000-0000-0000-0000-000000000000"
@@ -91,7 +92,7 @@ func Position(ctx context.Context, _ nodeapi.None) (nodeapi.Position, error) {
 	if clean := parsePosition(match); clean.Cluster != "" {
 		return clean, nil
 	}
-	log, err := exec.CommandContext(ctx, server, "--user=mysql", "--wsrep-recover").CombinedOutput()
+	log, err := exec.CommandContext(ctx, server, "--user=mysql", "--wsrep-recover", "--skip-ssl").CombinedOutput()
 	if match = recoveredPosition.FindStringSubmatch(string(log)); err != nil || match == nil {
 		return nodeapi.Position{}, fmt.Errorf("MariaDB could not recover its position:\n%s", log[max(0, len(log)-1500):])
 	}
@@ -114,6 +115,16 @@ func BecomeServer(ctx context.Context) error {
 	return syscall.Exec(server, args, os.Environ())
 }
 
+// Convene gives a halted node the memory of a majority that it was never part of. Galera restores such a majority as
+// soon as all of its members meet, and those at one position then need no transfer of state.
+func Convene(_ context.Context, founding nodeapi.Founding) error {
+	view := fmt.Sprintf("my_uuid: %s\n#vwbeg\nview_id: 3 %s 1\nbootstrap: 0\n", founding.Members[founding.Self], founding.Members[0])
+	for _, member := range founding.Members {
+		view += "member: " + member + " 0\n"
+	}
+	return writeState(viewFile, view+"#vwend\n")
+}
+
 // Start starts the server and waits until it is synced.
 func Start(ctx context.Context, bootstrap bool) error {
 	if bootstrap {
@@ -122,7 +133,7 @@ func Start(ctx context.Context, bootstrap bool) error {
 			return err
 		}
 		err = errors.Join(writeState(stateFile, strings.Replace(string(saved), "safe_to_bootstrap: 0", "safe_to_bootstrap: 1", 1)),
-			os.RemoveAll(dataDir+"/gvwstate.dat"), os.WriteFile(bootstrapFile, nil, 0o644))
+			os.RemoveAll(viewFile), os.WriteFile(bootstrapFile, nil, 0o644))
 		if err != nil {
 			return err
 		}

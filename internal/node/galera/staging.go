@@ -88,11 +88,12 @@ func startScratch(ctx context.Context, dir string, memoryMB int) (*scratchServer
 	}
 	s := &scratchServer{socket: work + "/server.sock", log: &tail.Buffer{Limit: 1500}, exited: make(chan struct{})}
 	cmd := exec.CommandContext(ctx, "setpriv", "--reuid=mysql", "--regid=mysql", "--clear-groups", "--pdeathsig=KILL", server,
-		"--datadir="+data, "--tmpdir="+work, "--socket="+s.socket, "--pid-file="+work+"/pid", "--skip-networking", "--skip-log-bin",
+		"--datadir="+data, "--tmpdir="+work, "--socket="+s.socket, "--pid-file="+work+"/pid", "--skip-networking", "--skip-log-bin", "--skip-ssl",
 		"--wsrep-on=OFF", "--wsrep-provider=none", "--read-only=OFF", fmt.Sprintf("--innodb-buffer-pool-size=%dM", max(128, memoryMB/4)),
 		// Nothing need be durable until the folder is flushed as a whole.
 		"--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF", "--innodb-data-file-buffering=ON", "--innodb-log-file-buffering=ON",
-		"--debug-no-sync", "--innodb-sort-buffer-size=8M", "--innodb-buffer-pool-dump-at-shutdown=OFF")
+		"--debug-no-sync", "--innodb-sort-buffer-size=8M", "--innodb-buffer-pool-dump-at-shutdown=OFF",
+		"--innodb-stats-auto-recalc=OFF") // it would spin on each table that is loading, and Load analyses them all
 	cmd.Stderr = s.log
 	if err := cmd.Start(); err != nil {
 		return nil, err

@@ -141,14 +141,14 @@ func (k *keeper) follow(ctx context.Context, state built) error {
 
 // writing lets work change the copy, as a stand-in for the app, while the replica is out of its pool.
 func (k *keeper) writing(ctx context.Context, work func(db *sql.DB) error) error {
-	if err := errors.Join(os.RemoveAll(builtFile), galera.Execute(ctx, galera.Statement{SQL: "SET GLOBAL read_only = OFF"})); err != nil {
+	if err := errors.Join(os.RemoveAll(builtFile), galera.Execute(ctx, galera.Statement{SQL: "SET GLOBAL read_only = OFF, GLOBAL innodb_stats_auto_recalc = OFF"})); err != nil {
 		return err
 	}
 	login := k.source(k.Address + ":3306")
 	login.User = nodeapi.AppAccount
 	db := login.Open()
 	defer db.Close()
-	return errors.Join(work(db), galera.Execute(ctx, galera.Statement{SQL: "SET GLOBAL read_only = ON"}, galera.Statement{SQL: "FLUSH ENGINE LOGS"}))
+	return errors.Join(work(db), galera.Execute(ctx, galera.Statement{SQL: "SET GLOBAL read_only = ON, GLOBAL innodb_stats_auto_recalc = ON"}, galera.Statement{SQL: "FLUSH ENGINE LOGS"}))
 }
 
 // applyNext is tried again after a failure, since the table may be one that a migration is about to make.
