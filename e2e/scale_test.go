@@ -45,6 +45,7 @@ cron:
 	v.postTo(f.node("web-19"), "/job?kind=sleep&subject=60", "")
 	f.sql("INSERT INTO jobs (queue, kind, subject, due) SELECT 'grow-web-19', 'nothing', seq, NOW() FROM seq_1_to_50")
 	v.postTo(f.node("web-17"), "/upload?id=later&delay=3600", "later")
+	f.sh("web-3", "systemctl stop primetime-shared")
 	f.sh("web-1", "echo stays >/srv/app/current/uploads/clash.txt")
 	f.sh("web-3", "echo moves >/srv/app/current/uploads/clash.txt")
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/primetime-cli/primetime/internal/config"
@@ -65,6 +66,21 @@ func TestPathsPattern(t *testing.T) {
 	} {
 		if pattern.MatchString(url) != want {
 			t.Errorf("%s: want %v", url, want)
+		}
+	}
+}
+
+func TestPoolsShrinkToFitTheDatabase(t *testing.T) {
+	settings := config.Defaults()
+	settings.App.Concurrency = 8
+	for web, want := range map[int]string{3: "8 ", 40: "2 DB_POOL=2, not the 8", 200: "1 not even one"} {
+		node := Node{
+			Fleet:     Fleet{Config: settings, Counts: topology.Counts{mainWeb: web}, Machines: []Machine{{Node: mainCluster.Node("shop", 1), MemoryMB: 1024}}},
+			Resources: nodeapi.Resources{CPUs: 4},
+		}
+		pool, warning, _ := strings.Cut(want, " ")
+		if got, said := node.environment()["DB_POOL"], node.Budget().Shortfall(); got != pool || !strings.Contains(said, warning) || (said == "") != (warning == "") {
+			t.Errorf("%d nodes get a pool of %s, and the warning %q", web, got, said)
 		}
 	}
 }

@@ -33,7 +33,8 @@ func (s settings) buckets() (places []bucket.Settings) {
 // planBuckets also proves new keys, before the app or a backup depends on them.
 func (p *planner) planBuckets() (steps []*plan.Step) {
 	for _, place := range p.settings.buckets() {
-		if p.record.Opened && slices.Contains(p.record.Settings.buckets(), place) {
+		isRollback := p.proposal != nil && p.proposal.recipe == nil // which must not wait for a store
+		if isRollback || p.record.Opened && slices.Contains(p.record.Settings.buckets(), place) {
 			continue
 		}
 		steps = append(steps, p.step(plan.Step{Node: "s3", Text: "create bucket " + place.Name + ", unless it exists", Run: func(ctx context.Context, _ plan.Say) error {

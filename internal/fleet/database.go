@@ -276,10 +276,12 @@ func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) 
 		Node: machine.Name, Text: "leave the cluster", Timeout: p.settings.Config.Timeouts.Drain.D(),
 		Needs: slices.Concat(p.synced[cluster], slices.Collect(maps.Values(p.configured)), []*plan.Step{p.dataReady, p.committed}),
 		Run: func(ctx context.Context, say plan.Say) error {
-			going := slices.DeleteFunc(slices.Clone(p.leaving), func(other stacks.Machine) bool {
-				return other.Group != cluster || p.seen.silent(other.Name) || other.Index < machine.Index
+			// All that leave resign together, so that the role moves only once.
+			members := slices.DeleteFunc(p.Inventory().Group(cluster), func(other stacks.Machine) bool { return p.seen.silent(other.Name) })
+			err := wait.Each(members, func(member stacks.Machine) error {
+				return about(member.Name, remote.Do(ctx, p.Host(member.Name), nodeapi.Resign, !slices.Contains(p.staying, member.Node)))
 			})
-			if err := p.doOnEach(ctx, going, nodeapi.Resign); err != nil { // all, so that the role moves only once
+			if err != nil {
 				return err
 			}
 			return p.stopUnits(ctx, machine.Name, say, nodeapi.DatabaseUnit)

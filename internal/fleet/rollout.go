@@ -50,9 +50,9 @@ func (p *planner) planRollout() {
 	}
 	hooked := p.planHook(first, "deploy.before", deploy.Before, ready)
 	migrated := p.planMigration(first, append(ready, hooked))
-	replicas := p.planReplicas(migrated)
+	replicas := p.planReplicas(migrated) // the app waits for them, but starts even if they fail
 	needs := func(node topology.Node) []*plan.Step {
-		return append([]*plan.Step{p.configured[node.Name], staged[node.Name], p.dataReady, hooked, migrated}, replicas...)
+		return []*plan.Step{p.configured[node.Name], staged[node.Name], p.dataReady, hooked, migrated}
 	}
 
 	var switching []topology.Node
@@ -61,10 +61,10 @@ func (p *planner) planRollout() {
 		case p.behind(node.Name) && seen.Web.Generation != "":
 			switching = append(switching, node)
 		case p.behind(node.Name) || !p.onlyBehind && !p.appRunning(seen):
-			p.planActivation(node, "start release %s", nodeapi.Activation{}, needs(node), nil)
+			p.planActivation(node, "start release %s", nodeapi.Activation{}, needs(node), replicas)
 		}
 	}
-	proved := p.planSwitches(switching, needs, stepsOf(staged, targets))
+	proved := p.planSwitches(switching, needs, append(stepsOf(staged, targets), replicas...))
 	for _, node := range targets {
 		if p.activated[node.Name] == nil {
 			p.planCron(node.Name)

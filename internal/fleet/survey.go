@@ -55,6 +55,10 @@ func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []s
 	})
 	seen := survey{}
 	for i, machine := range machines {
+		// A writer that wakes from a freeze can commit nothing, but takes a moment to learn that it was given up.
+		if own := sightings[i].Database; own.Writer && slices.ContainsFunc(sightings, func(other sighting) bool { return other.group == machine.Group && other.Database.Term > own.Term }) {
+			sightings[i].Database = nodeapi.DatabaseFacts{}
+		}
 		seen[machine.Name] = sightings[i]
 	}
 	return seen

@@ -110,6 +110,7 @@ type DatabaseFacts struct {
 	Primary   bool // it is part of a majority
 	Synced    bool
 	Writer    bool
+	Term      int64  // of the writer that it knows of
 	Accounts  string // the fingerprint of the last Accounts set up
 	AppLocked bool
 	Leader    string

@@ -112,8 +112,8 @@ var (
 	CountTables = Op[string, int]{"count-tables"}
 	// DumpDatabase ends with the notes on what it adapted, as comments.
 	DumpDatabase = Stream[DumpRequest]{"dump-database"}
-	// Resign lets the app's transactions end, and hands the writer's role to another member.
-	Resign = Op[None, None]{"resign"}
+	// Resign lets the app's transactions end, and hands the writer's role to another member. False withdraws that.
+	Resign = Op[bool, None]{"resign"}
 	// RestartDatabase resigns, and comes back synced with the settings that the node now has.
 	RestartDatabase = Op[None, None]{"restart-database"}
 

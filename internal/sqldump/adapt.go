@@ -113,7 +113,7 @@ func portableTable(create tokens, table string, noted *notes) tokens {
 		at := definition.index("DEFAULT") + 1
 		value := definition.at(at)
 		switch isClock := value.is("current_timestamp") && (kind == "timestamp" || kind == "datetime"); {
-		case at == 0 || value.is("NULL", "(") || isClock:
+		case at == 0 || value.is("NULL", "(", "") || isClock:
 		case definition.at(at+1).is("(") && definition.closing(at+1) < len(definition): // MySQL wants any other expression in brackets
 			definition[at].text = "(" + value.text
 			definition[definition.closing(at+1)].text = "))"

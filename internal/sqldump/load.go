@@ -119,7 +119,7 @@ func (l *loader) run(s statement) error {
 		l.arrived(lacksCommit)
 	case first.is("ROLLBACK"):
 		return errors.New("a ROLLBACK cannot be part of a dump; remove it with what it undoes")
-	case first.is("SET"):
+	case first.is("SET") && !second.is("STATEMENT"):
 		l.set(s.line, ts)
 	case first.is("USE") || first.is("CREATE", "ALTER", "DROP") && second.is("DATABASE", "SCHEMA"):
 		return l.aboutDatabase(s.line, ts)
@@ -128,7 +128,7 @@ func (l *loader) run(s statement) error {
 	case first.is("CREATE", "ALTER", "DROP") && second.is("TABLE"):
 		l.define(s.line, ts)
 	default:
-		l.scripted = l.scripted || first.is("UPDATE", "DELETE", "TRUNCATE", "CALL", "RENAME", "EXECUTE")
+		l.scripted = l.scripted || first.is("SET", "UPDATE", "DELETE", "TRUNCATE", "CALL", "RENAME", "EXECUTE")
 		l.alone(execution(s.line, withoutDefiner(ts).String()))
 	}
 	return nil

@@ -113,7 +113,8 @@ func (o Owner) Write(root *os.Root, name string, entry Entry, content io.Reader)
 		}
 		return root.Lchown(name, o.UID, o.GID)
 	case fs.ModeDir:
-		if err := root.Mkdir(name, 0o700); err != nil {
+		// Readable from the first moment, or the file replicator could not watch it.
+		if err := root.Mkdir(name, 0o755); err != nil {
 			return err
 		}
 		return errors.Join(root.Lchown(name, o.UID, o.GID), root.Chmod(name, entry.Mode.Perm()))

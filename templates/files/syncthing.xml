@@ -1,5 +1,5 @@
 <configuration version="37">
-    <folder id="shared" path="{{.Folder}}" type="sendreceive" rescanIntervalS="300" fsWatcherEnabled="true" fsWatcherDelayS="0.1" fsWatcherTimeoutS="1" autoNormalize="false">
+    <folder id="shared" path="{{.Folder}}" type="sendreceive" rescanIntervalS="60" fsWatcherEnabled="true" fsWatcherDelayS="0.1" fsWatcherTimeoutS="1" autoNormalize="false">
         {{- range .Devices}}
         <device id="{{.ID}}"></device>
         {{- end}}

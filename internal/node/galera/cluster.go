@@ -60,9 +60,9 @@ func Observe(ctx context.Context) (facts nodeapi.DatabaseFacts) {
 	}
 	_ = db.QueryRowContext(ctx, "SELECT @@log_bin").Scan(&facts.Binlog) // the status has just been read
 	// It fails, and leaves the rest empty, until SetUp has run.
-	_ = db.QueryRowContext(ctx, `SELECT w.node = ? AND NOT @@read_only, s.accounts, s.founded, IFNULL((SELECT node FROM primetime.cron_leader), ''),
+	_ = db.QueryRowContext(ctx, `SELECT w.node = ? AND NOT @@read_only, w.term, s.accounts, s.founded, IFNULL((SELECT node FROM primetime.cron_leader), ''),
 		EXISTS (SELECT 1 FROM mysql.global_priv WHERE User = ? AND JSON_EXTRACT(Priv, '$.account_locked') = 'true')
 		FROM primetime.writer w, primetime.setup s`, system.Hostname(), nodeapi.AppAccount).
-		Scan(&facts.Writer, &facts.Accounts, &facts.Founded, &facts.Leader, &facts.AppLocked)
+		Scan(&facts.Writer, &facts.Term, &facts.Accounts, &facts.Founded, &facts.Leader, &facts.AppLocked)
 	return facts
 }

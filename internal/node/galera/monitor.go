@@ -160,7 +160,10 @@ func (m *monitor) writerIdle(ctx context.Context, writer string) bool {
 }
 
 // Resign returns once this node is not the writer.
-func Resign(ctx context.Context, _ nodeapi.None) error {
+func Resign(ctx context.Context, resigning bool) error {
+	if !resigning {
+		return os.RemoveAll(resignedFile)
+	}
 	if err := os.WriteFile(resignedFile, nil, 0o600); err != nil {
 		return err
 	}

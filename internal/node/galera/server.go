@@ -168,7 +168,7 @@ func Restart(ctx context.Context, _ nodeapi.None) error {
 	db := Root("")
 	defer db.Close()
 	state, err := readStatus(ctx, db)
-	if err := cmp.Or(err, Resign(ctx, nodeapi.None{})); err != nil {
+	if err := cmp.Or(err, Resign(ctx, true)); err != nil {
 		return err
 	}
 	if err := system.Run(ctx, system.StopJob, nodeapi.DatabaseUnit); err != nil {
