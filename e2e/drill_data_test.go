@@ -35,7 +35,7 @@ func TestDrillFullCPU(t *testing.T) {
 			f.run("node", "kill", leader)
 			return func() { f.run("node", "start", leader) }
 		},
-		"cut off": func(leader string) func() { return f.cutOff(leader, "db") },
+		"cut off": func(leader string) func() { return f.cutOff(f.status().Nodes, leader, "db") },
 	} {
 		time.Sleep(time.Until(time.Now().Add(15 * time.Second).Truncate(time.Minute).Add(45 * time.Second))) // so that a tick falls in the gap
 		took := cronFailover(f, fault)

@@ -78,7 +78,7 @@ func (s plainServer) sql(database, script string) string {
 	return strings.TrimSpace(s.run(s.client, script, "--skip-column-names", "--raw", database))
 }
 
-const oldShop = `CREATE DATABASE old; USE old;
+const oldShop = `CREATE DATABASE old CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci; USE old;
 CREATE TABLE people (id INT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(40) UNIQUE, bio TEXT, prefs JSON, photo LONGBLOB, height FLOAT, ratio DOUBLE, worth DECIMAL(20, 4),
   born DATE, seen TIMESTAMP(3) NULL DEFAULT CURRENT_TIMESTAMP(3), mood ENUM('up', 'down'), flags BIT(5), token BINARY(4), initial CHAR(1) AS (LEFT(name, 1)) STORED);
 CREATE TABLE towns (id INT PRIMARY KEY, name VARCHAR(40), note TEXT, person INT, FOREIGN KEY (person) REFERENCES people (id)) CHARSET latin1;

@@ -3,35 +3,52 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 )
 
-// cutOff silently drops, both ways, everything between a node and each node of a role. It returns the cure.
-func (f *fleet) cutOff(victim, role string) (heal func()) {
+// misdirect has a node send what is meant for an address to nobody. It returns the cure.
+func (f *fleet) misdirect(node, address string) (heal func()) {
 	f.t.Helper()
-	nodes := f.status().Nodes
+	processes := must(os.ReadFile(fmt.Sprintf("%s/%s/supervisor/cgroup.procs", cgroupsOf(f.rememberID())[0], node)))
+	namespace := must(netns.GetFromPid(must(strconv.Atoi(strings.Fields(string(processes))[0]))))
+	defer namespace.Close()
+	inside := must(netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE))
+	nobody := &netlink.Neigh{
+		LinkIndex: must(inside.LinkByName("eth0")).Attrs().Index, State: netlink.NUD_PERMANENT, IP: net.ParseIP(address), HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 0},
+	}
+	check(f.t, inside.NeighSet(nobody))
+	return func() {
+		defer inside.Close()
+		check(f.t, inside.NeighDel(nobody))
+	}
+}
+
+// cutOff silently drops, both ways, everything between a node and each node of a role. It returns the cure.
+func (f *fleet) cutOff(nodes []nodeStatus, victim, role string) (heal func()) {
 	self := nodes[slices.IndexFunc(nodes, func(n nodeStatus) bool { return n.Name == victim })]
-	lines := map[string]string{}
+	var cures []func()
 	for _, other := range nodes {
 		if other.Name != victim && (role == "all" || other.Role == role) {
-			const drop = "ip neighbour replace %s lladdr 02:00:00:00:00:00 dev eth0;"
-			lines[victim] += fmt.Sprintf(drop, other.Address)
-			lines[other.Name] = fmt.Sprintf(drop, self.Address)
+			cures = append(cures, f.misdirect(victim, other.Address), f.misdirect(other.Name, self.Address))
 		}
 	}
-	f.sh(victim, lines[victim])
-	var cutting sync.WaitGroup
-	for node, line := range lines {
-		cutting.Go(func() { equal(f.t, "cutting "+node, f.try("exec", node, "--", line).code, 0) })
+	return func() {
+		for _, cure := range cures {
+			cure()
+		}
 	}
-	cutting.Wait()
-	return func() { f.run("exec", "all", "--", "ip neighbour flush dev eth0 nud all") }
 }
 
 type sale struct {
@@ -120,6 +137,7 @@ func failovers(f *fleet, clients, rounds int) (longest time.Duration) {
 		for _, fault := range []string{"killed", "frozen", "cut off"} {
 			time.Sleep(time.Second)
 			_, old := f.expectShape(1, web, 3)
+			nodes := f.status().Nodes
 			began, mend := time.Now(), func() { f.run("node", "start", old) }
 			switch fault {
 			case "killed":
@@ -128,7 +146,7 @@ func failovers(f *fleet, clients, rounds int) (longest time.Duration) {
 				f.freeze(old, true)
 				mend = func() { f.freeze(old, false) }
 			default: // from the other members alone, so that the app still reaches it, and then from all
-				mend = f.cutOff(old, []string{"db", "all"}[round%2])
+				mend = f.cutOff(nodes, old, []string{"db", "all"}[round%2])
 			}
 			var at time.Time
 			eventually(f.t, 30*time.Second, "writes to resume", func() (ok bool) {

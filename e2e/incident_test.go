@@ -146,7 +146,7 @@ func deadWebNode(f *fleet) {
 	equal(t, "who did the stranded jobs", f.sql("SELECT DISTINCT node FROM events WHERE kind = 'did-stranded'"), "night-web-1")
 
 	f.run("node", "start", "web-3")
-	equal(t, "a file from while it was dead", f.asApp("web-3", "cat uploads/meanwhile"), "news")
+	f.awaitEverywhere("cat uploads/meanwhile", "news")
 	v.postTo("night-web-3", "/job?kind=own&subject=x", "")
 	f.awaitJobs()
 	equal(t, "a rebooted worker's queue", f.sql("SELECT node FROM events WHERE kind = 'did-own'"), "night-web-3")

@@ -24,6 +24,8 @@ INSERT INTO legacy VALUES ('same'), ('same');
 CREATE TABLE bulk (id INT PRIMARY KEY, f FLOAT, filler TEXT) SELECT seq id, seq / 7 f, REPEAT(MD5(seq), 8) filler FROM seq_1_to_20000;
 CREATE SEQUENCE tickets NOCACHE;
 CREATE VIEW recent AS SELECT id, t FROM measures;
+CREATE TABLE gone (a INT); CREATE VIEW orphan AS SELECT a FROM gone; DROP TABLE gone;
+CREATE TABLE past (id INT PRIMARY KEY, v INT) WITH SYSTEM VERSIONING; INSERT INTO past VALUES (1, 1); UPDATE past SET v = 2;
 CREATE TRIGGER audit AFTER INSERT ON measures FOR EACH ROW INSERT INTO events (kind) VALUES ('triggered');
 CREATE FUNCTION doubled(x INT) RETURNS INT DETERMINISTIC RETURN 2 * x;
 CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DO DELETE FROM jobs WHERE 0;
@@ -31,7 +33,7 @@ CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DO DELETE FROM jobs WHERE 0;
 
 const readAwkwardData = `SELECT id, CAST(f AS DOUBLE), d, HEX(b), t, HEX(l), HEX(w), j, u, bits + 0, e, s, at, day, ST_AsText(p), ip, n, y, twice, hidden FROM measures;
 SELECT id, HEX(b), t, HEX(l), u, e FROM ` + "`odd ``name`" + `; SELECT * FROM legacy; SELECT SUM(CAST(f AS DOUBLE) * id), COUNT(*) FROM bulk;
-SELECT * FROM recent; SELECT doubled(4); SELECT COUNT(*) FROM events WHERE kind = 'triggered'`
+SELECT v, row_start FROM past FOR SYSTEM_TIME ALL ORDER BY v; SELECT * FROM recent; SELECT doubled(4); SELECT COUNT(*) FROM events WHERE kind = 'triggered'`
 
 const oddFiles = `cd /srv/app/current/uploads; find odd -printf '%p %y %m %u %l\n' | sort; find odd -type f -exec cat {} +`
 

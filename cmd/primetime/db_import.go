@@ -57,7 +57,7 @@ func (c *cli) dbImport() *cobra.Command {
 		Example: "  primetime db import --check shop.sql.gz\n  ssh old-host mysqldump --routines shop | primetime db import - --yes\n  primetime db import mysql://root@old-host:3306/shop",
 	}
 	return c.loading(shardFlag(command, &shard), func(ctx context.Context, f *fleet.Fleet, options fleet.LoadOptions) (fleet.Loaded, error) {
-		dump, source, err := openDump(ctx, command.Flags().Arg(0))
+		dump, source, err := c.openDump(ctx, command.Flags().Arg(0))
 		if err != nil {
 			return fleet.Loaded{}, err
 		}
@@ -67,9 +67,9 @@ func (c *cli) dbImport() *cobra.Command {
 	})
 }
 
-func openDump(ctx context.Context, name string) (fleet.Dump, io.Closer, error) {
+func (c *cli) openDump(ctx context.Context, name string) (fleet.Dump, io.Closer, error) {
 	if strings.Contains(name, "://") {
-		return openServer(ctx, name)
+		return c.openServer(ctx, name)
 	}
 	file, dump := os.Stdin, fleet.Dump{Name: "standard input"}
 	if name != "-" {
@@ -89,7 +89,7 @@ func openDump(ctx context.Context, name string) (fleet.Dump, io.Closer, error) {
 }
 
 // openServer reaches the old server from this machine, since a new fleet is rarely let through its firewall.
-func openServer(ctx context.Context, address string) (dump fleet.Dump, _ io.Closer, err error) {
+func (c *cli) openServer(ctx context.Context, address string) (dump fleet.Dump, _ io.Closer, err error) {
 	server, err := url.Parse(address)
 	if err != nil || !slices.Contains([]string{"mysql", "mysql2", "mariadb"}, server.Scheme) || server.User == nil || len(server.Path) < 2 {
 		return dump, nil, fault.Usage("that is not a server's URL; write it like mysql://user@host:3306/database, with signs percent-encoded")
@@ -115,7 +115,13 @@ func openServer(ctx context.Context, address string) (dump fleet.Dump, _ io.Clos
 		return dump, nil, errors.Join(fmt.Errorf("cannot open %s: %w; check the URL, and give the password in MYSQL_PWD", dump.Name, err), db.Close())
 	}
 	dump.Read = func(ctx context.Context, use func(io.Reader) error) error {
-		return relay.Pipe(func(w io.Writer) error { return sqldump.Dump(ctx, db, false, w) }, use)
+		return relay.Pipe(func(w io.Writer) error {
+			notes, err := sqldump.Dump(ctx, db, false, w)
+			for _, note := range notes {
+				c.progress.Warn(note)
+			}
+			return err
+		}, use)
 	}
 	return dump, db, nil
 }

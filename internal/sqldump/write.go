@@ -46,15 +46,16 @@ func Take(ctx context.Context, db *sql.DB) (*Snapshot, error) {
 	return &Snapshot{Conn: conn, Contents: nodeapi.Contents{Tables: map[string]nodeapi.TableSum{}}}, nil
 }
 
-// Dump takes a snapshot and writes it.
-func Dump(ctx context.Context, db *sql.DB, portable bool, w io.Writer) error {
+// Dump takes a snapshot and writes it. It returns the notes that close the dump.
+func Dump(ctx context.Context, db *sql.DB, portable bool, w io.Writer) ([]string, error) {
 	snapshot, err := Take(ctx, db)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer snapshot.Close()
 	snapshot.portable = portable
-	return snapshot.Write(ctx, w)
+	err = snapshot.Write(ctx, w)
+	return snapshot.notes, err
 }
 
 // NotePrefix starts each of the comments that close a dump, and say what in it needs care.
@@ -168,7 +169,7 @@ func (s *Snapshot) writeTable(ctx context.Context, t table) error {
 			columns = append(columns, "1 AS "+Identifier(c.name))
 		}
 		if len(columns) == 0 {
-			return fmt.Errorf("view %s is broken, because something that it uses is gone; drop it or mend it", t.name)
+			return nil
 		}
 		_, err := fmt.Fprintf(s.output, "\nCREATE OR REPLACE VIEW %s AS SELECT %s;\n", Identifier(t.name), strings.Join(columns, ", "))
 		return err
@@ -203,6 +204,10 @@ func (s *Snapshot) writeTable(ctx context.Context, t table) error {
 
 func (s *Snapshot) writeView(ctx context.Context, t table) error {
 	create, _, err := s.show(ctx, "VIEW", t.name)
+	if len(t.columns) == 0 { // no server would load it, and it must not stand in the way of a backup
+		s.notes.add("view %s uses something that is gone, or that this login cannot see, so it is written as a view of its own definition", t.name)
+		create = fmt.Sprintf("CREATE VIEW %s AS SELECT %s AS broken_definition", Identifier(t.name), quote(s.definition(create, "")))
+	}
 	fmt.Fprintf(s.output, "\nCREATE OR REPLACE%s;\n", strings.TrimPrefix(s.definition(create, ""), "CREATE"))
 	return err
 }

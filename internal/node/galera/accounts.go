@@ -64,7 +64,7 @@ func SetUp(ctx context.Context, accounts nodeapi.Accounts) error {
 	return Execute(ctx, slices.Concat(AppStatements(accounts.Database, accounts.AppPassword), HeartbeatStatements(), []Statement{
 		ReaderStatement(accounts),
 		login(nodeapi.CronAccount, accounts.CronPassword, "SELECT, INSERT, UPDATE ON primetime.*"),
-		login(nodeapi.ReplicaAccount, accounts.ReplicaPassword, "SELECT, SHOW VIEW, SHOW CREATE ROUTINE, TRIGGER, EVENT, REPLICATION SLAVE, BINLOG MONITOR ON *.*"),
+		login(nodeapi.ReplicaAccount, accounts.ReplicaPassword, "SELECT, SHOW VIEW, SHOW CREATE ROUTINE, EXECUTE, TRIGGER, EVENT, REPLICATION SLAVE, BINLOG MONITOR ON *.*"),
 		{SQL: "CREATE TABLE IF NOT EXISTS primetime.writer (" + oneRow + ", node VARCHAR(64) NOT NULL, term BIGINT NOT NULL)"},
 		{SQL: "CREATE TABLE IF NOT EXISTS primetime.cron_leader (" + oneRow + ", node VARCHAR(64) NOT NULL, seen BIGINT NOT NULL, audited BIGINT NOT NULL)"},
 		{SQL: `CREATE TABLE IF NOT EXISTS primetime.cron_ticks (due BIGINT, job VARCHAR(64), node VARCHAR(64) NOT NULL,

@@ -16,7 +16,8 @@ func Dump(ctx context.Context, request nodeapi.DumpRequest, output io.Writer) er
 	if _, err := db.ExecContext(ctx, "SET wsrep_sync_wait = 1"); err != nil {
 		return err
 	}
-	return sqldump.Dump(ctx, db, request.Portable, output)
+	_, err := sqldump.Dump(ctx, db, request.Portable, output)
+	return err
 }
 
 // Checksums sums up a database on this node.
