@@ -222,9 +222,9 @@ backups: {every: 5s, to: s3://vault/nightly, keep: 2}
 	check(t, os.WriteFile(old+"/é +7.txt", []byte("7"), 0o600))
 
 	f.visitor().post("/order?id=saved", nil)
-	f.awaitBackup("db")
-	f.awaitBackup("db")
-	newest, _ := f.awaitBackup("db")
+	f.awaitBackup()
+	f.awaitBackup()
+	newest := f.awaitBackup()
 	eventually(t, 10*time.Second, "old backups to go", func() bool { return strings.Count(f.run("db", "backups"), "s3://vault/nightly/") == 2 })
 	f.sql("DELETE FROM events")
 	f.run("db", "restore", newest.Name, "--yes")

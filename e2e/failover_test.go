@@ -154,6 +154,9 @@ func failovers(f *fleet, clients, rounds int) (longest time.Duration) {
 				return ok
 			})
 			f.t.Logf("%s %s: every web node writes again after %.1fs", old, fault, at.Sub(began).Seconds())
+			if at.Sub(began) > 7*time.Second {
+				f.t.Log(f.run("logs", "db", "--lines", "120"), f.run("logs", "web", "--service", "database-proxy", "--lines", "3"))
+			}
 			longest = max(longest, at.Sub(began))
 			mend()
 			eventually(f.t, 2*time.Minute, old+" to rejoin", func() bool { return len(f.status().names(func(n nodeStatus) bool { return !n.Healthy })) == 0 })

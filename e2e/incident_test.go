@@ -116,6 +116,9 @@ func hotCounter(f *fleet) {
 	same(f.t, "failures", tally.failures, nil)
 	equal(f.t, "nodes that served", len(tally.servedBy), 3)
 	equal(f.t, "stock", f.sql("SELECT remaining FROM stock"), "99000")
+	const position = "(SELECT variable_value + 0 FROM information_schema.global_status WHERE variable_name = 'INNODB_LSN_%s')"
+	flushed := fmt.Sprintf("SET @before = "+position+"; UPDATE stock SET remaining = remaining - 1; SELECT "+position+" > @before;", "CURRENT", "FLUSHED")
+	equal(f.t, "commits that were flushed when they returned", strings.Count(f.sql(strings.Repeat(flushed, 20)), "1"), 20)
 	equal(f.t, "advisory locks work", f.sql("SELECT GET_LOCK('migration', 1)"), "1")
 }
 

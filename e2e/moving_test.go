@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,6 +50,8 @@ func dumpVariants(f *fleet) {
 		"CRLF and a BOM": {"\uFEFF" + strings.ReplaceAll(admin, "\n", "\r\n"), "2 tables with 3 rows"},
 		"zstd":           {string(must(zstd.NewWriter(nil)).EncodeAll([]byte(mysql), nil)), "3 tables with 5 rows"},
 		"mariadb-dump":   {f.run("exec", "db-1", "--", "mariadb-dump", "--databases", "move"), "5 tables with 3 rows"},
+		"latin1":         {"SET NAMES latin1; CREATE TABLE caf\xe9 (t TEXT); INSERT INTO caf\xe9 VALUES ('\xe9');", "1 table with 1 row"},
+		"an event":       {"CREATE TABLE t (a INT); CREATE EVENT e ON SCHEDULE EVERY 1 DAY DO DO 1;", "event e is kept but will not run"},
 		"a script":       {"create table t (a date); insert t values ('2027-1-2'); update t set a = null;", "not compared"},
 	} {
 		r := f.piped(c.dump, "db", "import", "-", "--check")
@@ -126,27 +127,27 @@ func exportAndReimport(f *fleet) {
 
 type storedBackup struct{ Name, Place string }
 
-// awaitBackup returns the newest of a cluster's backups, once one has begun since this call.
-func (f *fleet) awaitBackup(cluster string) (newest storedBackup, kept int) {
-	since := time.Now().UTC().Format("20060102-150405") + "~"
+// awaitBackup returns the newest backup, once one has begun since this call.
+func (f *fleet) awaitBackup() (newest storedBackup) {
+	since := time.Now().UTC().Format("20060102-150405")
 	eventually(f.t, time.Minute, "a scheduled backup", func() bool {
-		stored := slices.DeleteFunc(decode[[]storedBackup](f.t, f.run("db", "backups", "--json")), func(b storedBackup) bool { return !strings.HasPrefix(b.Name, f.node(cluster)) })
-		if kept = len(stored); kept > 0 {
+		stored := decode[[]storedBackup](f.t, f.run("db", "backups", "--json"))
+		if len(stored) > 0 {
 			newest = stored[0]
 		}
-		return kept > 0 && find(f.t, `(\d{8}-\d{6})`, newest.Name) > since
+		return len(stored) > 0 && find(f.t, `(\d{8}-\d{6})`, newest.Name) > since
 	})
-	return newest, kept
+	return newest
 }
 
 func scheduledBackups(f *fleet) {
 	_, writer := f.expectShape(1, 1, 3)
 	data := f.sql(readAwkwardData)
-	newest, _ := f.awaitBackup("db")
+	newest := f.awaitBackup()
 	if newest.Place == writer {
 		f.t.Error("the writer took the backup")
 	}
-	equal(f.t, "the backup's own check", f.try("db", "backups", newest.Name).code, 0)
+	f.run("db", "backups", newest.Name)
 	eventually(f.t, 20*time.Second, "old backups to go", func() bool { return f.sh(newest.Place, "ls /var/backups/primetime | wc -l") == "2" })
 	f.sql("DELETE FROM measures; DROP TABLE bulk")
 	f.expect(2, words("db restore no-such-backup --yes"), "db backups")

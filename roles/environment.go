@@ -27,7 +27,7 @@ func (n Node) environment() map[string]string {
 				env["DATABASE_REPLICA_URL"] = env[name]
 			}
 		case topology.Redis:
-			env[name] = fmt.Sprintf("redis://default:%s@%s:%d/0", n.Seed.Password("redis"), hosts[0], nodeapi.RedisPort)
+			env[name] = fmt.Sprintf("redis://default:%s@%s:%d/0", n.Seed.Password(nodeapi.RedisAccount), hosts[0], nodeapi.RedisPort)
 		case topology.Memcached:
 			port := fmt.Sprint(":", nodeapi.MemcachedPort)
 			env[name] = strings.Join(hosts, port+",") + port

@@ -10,7 +10,7 @@ import (
 func (n Node) redis() nodeapi.Service {
 	const path = nodeapi.ConfigDir + "/redis.conf"
 	settings := public(path, templates.Redis{
-		Address: n.Address, Port: nodeapi.RedisPort, Password: n.Seed.Password("redis"), Dir: nodeapi.RedisDir,
+		Address: n.Address, Port: nodeapi.RedisPort, Password: n.Seed.Password(nodeapi.RedisAccount), Dir: nodeapi.RedisDir,
 		MemoryMB: n.MemoryMB / 2, // rewriting its log can double what it uses
 	})
 	settings.Mode = privateMode

@@ -41,6 +41,9 @@ func (c *cli) dbExport() *cobra.Command {
 				}
 				return export(c.out)
 			}
+			if _, err := os.Stat(filepath.Dir(result.File)); err != nil {
+				return fault.Usage("%w; create the folder first", err)
+			}
 			if info, err := os.Stat(result.File); err == nil && !info.Mode().IsRegular() {
 				return fault.Usage("%s is not a file; name one, or - for standard output", result.File)
 			} else if err == nil {

@@ -71,5 +71,5 @@ func (c *cli) reportFleet(ctx context.Context, f *fleet.Fleet) error {
 	}
 	inventory := f.Inventory()
 	return c.reportLine(nil, "%s is up at %s with %d balancer, %d web and %d db nodes.", f.Name(), inventory.Entry.URL,
-		len(inventory.Role(topology.Balancer)), inventory.Count(topology.Group{Role: topology.Web}), len(inventory.Role(topology.DB)))
+		len(inventory.Role(topology.Balancer)), inventory.Count(topology.Group{Role: topology.Web}), inventory.Count(topology.Group{Role: topology.DB}))
 }

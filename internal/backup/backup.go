@@ -150,7 +150,7 @@ func Open(path string) (*Archive, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no backup at %s", path)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s is not a whole Primetime backup (%w); give a file that `primetime down` wrote", path, err)
+		return nil, fmt.Errorf("%s is not a whole Primetime backup (%w); give a file that Primetime wrote, or use `primetime db import` for an SQL dump", path, err)
 	}
 	reader.RegisterDecompressor(zip.Deflate, flate.NewReader)
 	archive := &Archive{Path: path, zip: reader}

@@ -118,7 +118,7 @@ func TestProblemsNameLineKeyAndRemedy(t *testing.T) {
 		minimal + "database: {external: true}":                                                    "needs DATABASE_URL",
 		minimal + "  env: {REDIS_URL: x}\nredis: {nodes: 1}":                                      "is set by Primetime",
 		minimal + "redis: {nodes: 2}":                                                             "runs on one node",
-		minimal + "backups: {to: backups}":                                                        "a folder on the database nodes",
+		minimal + "backups: {to: backups}":                                                        "a lasting folder on the database nodes",
 		minimal + "uploads: {bucket: photos}":                                                     "needs AWS_ACCESS_KEY_ID",
 		minimal + "s3: {endpoint: example.com}":                                                   "is not a store's address",
 		minimal + "domain: https://shop.example":                                                  "no scheme",

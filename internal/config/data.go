@@ -171,13 +171,19 @@ func (c *checker) database() {
 	}
 	for i := range database.Shards {
 		shard, key := &database.Shards[i], indexed("database.shards", i)
-		shard.Nodes, shard.Size = cmp.Or(shard.Nodes, database.Nodes), cmp.Or(shard.Size, database.Size)
+		if _, given := c.lines[key+".nodes"]; !given {
+			shard.Nodes = database.Nodes
+		}
+		shard.Size = cmp.Or(shard.Size, database.Size)
 		c.groupName(key, shard.Name)
 		c.cluster(key, shard.Nodes, &shard.Size)
 	}
 	for i := range database.Replicas {
 		pool, key := &database.Replicas[i], indexed("database.replicas", i)
-		pool.Nodes, pool.Size, pool.MaxLag = cmp.Or(pool.Nodes, 1), cmp.Or(pool.Size, database.Size), cmp.Or(pool.MaxLag, seconds(10))
+		if _, given := c.lines[key+".nodes"]; !given {
+			pool.Nodes = 1
+		}
+		pool.Size, pool.MaxLag = cmp.Or(pool.Size, database.Size), cmp.Or(pool.MaxLag, seconds(10))
 		c.groupName(key, pool.Name)
 		c.between(key+".nodes", pool.Nodes, 1, MaxStoreNodes)
 		c.size(key, &pool.Size)
@@ -220,8 +226,9 @@ func (c *checker) stores() {
 }
 
 var (
-	bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
-	regionName = regexp.MustCompile(`^[a-z0-9-]+$`)
+	bucketName     = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
+	fleetingFolder = regexp.MustCompile(`^/(var/lib/(mysql|primetime[^/]*)|tmp|run|dev)(/|$)`)
+	regionName     = regexp.MustCompile(`^[a-z0-9-]+$`)
 )
 
 func (c *checker) buckets() {
@@ -248,8 +255,8 @@ func (c *checker) buckets() {
 	}
 	if place := p.BackupBucket(p.Secrets); place != nil {
 		check("backups.to", *place)
-	} else if !path.IsAbs(p.Backups.To) {
-		c.fail("backups.to", "%q is neither s3://BUCKET/PREFIX nor a folder on the database nodes; write a folder like /var/backups/primetime", p.Backups.To)
+	} else if !path.IsAbs(p.Backups.To) || fleetingFolder.MatchString(path.Clean(p.Backups.To)) {
+		c.fail("backups.to", "%q is neither s3://BUCKET/PREFIX nor a lasting folder on the database nodes; write a folder like /var/backups/primetime", p.Backups.To)
 	}
 	if p.Uploads.Bucket != "" {
 		check("uploads.bucket", p.Bucket(p.Uploads.Bucket, p.Secrets))

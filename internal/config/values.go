@@ -20,7 +20,7 @@ type Duration time.Duration
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(string(text), " ", "")))
 	if err != nil || parsed < time.Millisecond || parsed > 7*24*time.Hour {
-		return fmt.Errorf("%q is not a length of time from 1ms to 168h; write it with a unit, such as 10s, 5m or 2h", text)
+		return fmt.Errorf("%q is not a length of time from 1ms to 168h; write it with a unit no larger than hours, such as 10s, 5m or 24h", text)
 	}
 	*d = Duration(parsed)
 	return nil

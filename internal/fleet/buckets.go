@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -59,14 +60,15 @@ func (f *Fleet) Backups(ctx context.Context) (stored []nodeapi.StoredBackup, err
 	if store != nil {
 		stored, err = backup.InBucket(ctx, store)
 	} else if err == nil {
-		lists, _ := wait.Map(f.Inventory().Role(topology.DB), func(machine stacks.Machine) ([]nodeapi.StoredBackup, error) {
+		lists, silent := wait.Map(f.Inventory().Role(topology.DB), func(machine stacks.Machine) ([]nodeapi.StoredBackup, error) {
 			list, err := remote.Call(ctx, f.Host(machine.Name), nodeapi.ListBackups, nodeapi.None{})
-			if err != nil {
-				f.warn("the backups on %s are not listed: %v", machine.Name, err)
-			}
-			return list, nil
+			return list, about(machine.Name, err)
 		})
-		stored = slices.Concat(lists...)
+		if stored = slices.Concat(lists...); silent != nil && len(stored) == 0 {
+			return nil, fmt.Errorf("the backups are kept on nodes that do not answer:\n%w", silent)
+		} else if silent != nil {
+			f.warn("some nodes' backups are not listed:\n%v", silent)
+		}
 	}
 	slices.SortFunc(stored, func(a, b nodeapi.StoredBackup) int {
 		return cmp.Or(b.Taken.Compare(a.Taken), strings.Compare(b.Name, a.Name))

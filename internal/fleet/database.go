@@ -8,9 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
@@ -141,92 +138,6 @@ func (f *Fleet) doOnEach(ctx context.Context, machines []stacks.Machine, op node
 	})
 }
 
-// startCluster starts the node that has got furthest. The others then join it.
-func (p *planner) startCluster(ctx context.Context, cluster topology.Group, say plan.Say) error {
-	members, state := p.Inventory().Group(cluster), p.state()
-	switch label := cluster.Label(); {
-	case slices.Contains(state.Adopting, label):
-		if err := p.doOnEach(ctx, members, nodeapi.HaltDatabase); err != nil {
-			return err
-		}
-		if err := p.doOnEach(ctx, members, nodeapi.AdoptStaged); err != nil {
-			return err
-		}
-		if err := p.update(func(r *record) { r.Adopting, r.Formed = without(r.Adopting, label), with(r.Formed, label) }); err != nil {
-			return err
-		}
-	case !slices.Contains(state.Formed, label):
-		if err := p.doOnEach(ctx, members, nodeapi.SeedDatabase); err != nil {
-			return err
-		}
-	case p.survey(ctx, look, members).hasPrimary(cluster):
-		return nil // nodes that all lost power together can regroup by themselves
-	}
-	positions, best, err := p.haltAndCompare(ctx, members)
-	if err != nil {
-		return err
-	}
-	if len(members) > 1 && len(slices.Compact(slices.Clone(positions))) == 1 {
-		return p.convene(ctx, members)
-	}
-	say("starting %s, at position %d", members[best].Name, positions[best].Sequence)
-	return about(members[best].Name, remote.Do(ctx, p.Host(members[best].Name), nodeapi.StartDatabase, true))
-}
-
-// convene starts members that all hold the same data, all at once.
-func (f *Fleet) convene(ctx context.Context, members []stacks.Machine) error {
-	var ids []string
-	for range members {
-		ids = append(ids, uuid.NewString())
-	}
-	err := wait.Each(members, func(member stacks.Machine) error {
-		return about(member.Name, remote.Do(ctx, f.Host(member.Name), nodeapi.ConveneDatabase, nodeapi.Founding{Members: ids, Self: slices.Index(members, member)}))
-	})
-	if err != nil {
-		return err
-	}
-	starting, ctx := errgroup.WithContext(ctx) // the rest would wait for ever for one that fails
-	for _, member := range members {
-		starting.Go(func() error {
-			return about(member.Name, remote.Do(ctx, f.Host(member.Name), nodeapi.StartDatabase, false))
-		})
-	}
-	return starting.Wait()
-}
-
-// haltAndCompare stops all members before it reads any, so that no position can move afterwards.
-func (f *Fleet) haltAndCompare(ctx context.Context, members []stacks.Machine) (positions []nodeapi.Position, best int, err error) {
-	if err := f.doOnEach(ctx, members, nodeapi.HaltDatabase); err != nil {
-		return nil, 0, err
-	}
-	positions, err = wait.Map(members, func(member stacks.Machine) (nodeapi.Position, error) {
-		position, err := remote.Call(ctx, f.Host(member.Name), nodeapi.DatabasePosition, nodeapi.None{})
-		return position, about(member.Name, err)
-	})
-	if err != nil {
-		return nil, 0, err
-	}
-	best, err = mostAdvanced(positions)
-	return positions, best, err
-}
-
-func mostAdvanced(positions []nodeapi.Position) (best int, err error) {
-	for i, position := range positions {
-		switch {
-		case position.Cluster == "":
-		case positions[best].Cluster != "" && positions[best].Cluster != position.Cluster:
-			return 0, fault.Refused("the nodes hold data of different clusters, so none was started; look at each with `primetime logs db`")
-		case positions[best].Cluster == "" || position.Sequence > positions[best].Sequence:
-			best = i
-		}
-	}
-	if positions[best].Cluster == "" {
-		return 0, fault.Refused("no node holds the cluster's data, and an empty one is never started in its place; " +
-			"choose from `primetime db backups`, and run `primetime db restore BACKUP --discard-data`")
-	}
-	return best, nil
-}
-
 func (p *planner) openCluster(ctx context.Context, cluster topology.Group, accounts nodeapi.Accounts) error {
 	var name string
 	var facts nodeapi.DatabaseFacts
@@ -276,6 +187,9 @@ func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) 
 		Node: machine.Name, Text: "leave the cluster", Timeout: p.settings.Config.Timeouts.Drain.D(),
 		Needs: slices.Concat(p.synced[cluster], slices.Collect(maps.Values(p.configured)), []*plan.Step{p.dataReady, p.committed}),
 		Run: func(ctx context.Context, say plan.Say) error {
+			if kept, _ := remote.Call(ctx, p.Host(machine.Name), nodeapi.ListBackups, nodeapi.None{}); len(kept) > 0 {
+				p.warn("the scheduled backups on %s go with it; the next is taken on another node", machine.Name)
+			}
 			// All that leave resign together, so that the role moves only once.
 			members := slices.DeleteFunc(p.Inventory().Group(cluster), func(other stacks.Machine) bool { return p.seen.silent(other.Name) })
 			err := wait.Each(members, func(member stacks.Machine) error {

@@ -41,10 +41,12 @@ func (f *Fleet) Export(ctx context.Context, shard string, output io.Writer) (not
 	return notes, err
 }
 
-// source returns the node to save a cluster from: the writer, unless the cluster was already down.
+// source returns the node to save a cluster from: the writer, unless the cluster was already down or never had one.
 func (p *planner) source(ctx context.Context, cluster topology.Group) (string, error) {
-	if name, _ := p.seen.database(cluster); name == "" {
+	if name, facts := p.seen.database(cluster); name == "" {
 		return "", errNoWriter
+	} else if facts.Accounts == "" { // a load was killed just as the cluster was founded
+		return name, nil
 	}
 	name, _, err := p.writer(ctx, cluster)
 	return name, err

@@ -102,7 +102,8 @@ func open(access Access, project *config.Project) (_ *Fleet, err error) {
 			}
 		}
 	}
-	access.Reporter.Hide(append(f.record.Settings.secretValues(), f.record.Seed.Password(nodeapi.AppAccount))...)
+	password := f.record.Seed.Password
+	access.Reporter.Hide(append(f.record.Settings.secretValues(), password(nodeapi.AppAccount), password(nodeapi.ReaderAccount), password(nodeapi.RedisAccount))...)
 	if f.platform, err = access.Platform(f.record.Settings.Config.Provider.Kind); err != nil {
 		return nil, err
 	}

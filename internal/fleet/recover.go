@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -22,38 +24,47 @@ func (f *Fleet) Recover(ctx context.Context, discard bool, confirm Confirm) (rec
 		return false, err
 	}
 	seen, settings := f.surveyAll(ctx), f.state().Settings
+	var lost []stacks.Machine
+	var names []string
+	checks := &plan.Plan{}
 	for _, cluster := range settings.Config.Clusters() {
-		recovered = recovered || !seen.hasPrimary(cluster)
-		if missing := f.missing(seen, cluster); !seen.hasPrimary(cluster) && len(missing) > 0 {
-			if err := f.giveUp(ctx, cluster, missing, discard, confirm); err != nil {
-				return false, err
-			}
+		missing, members := f.missing(seen, cluster), f.Inventory().Group(cluster)
+		if recovered = recovered || !seen.hasPrimary(cluster); seen.hasPrimary(cluster) || len(missing) == 0 {
+			continue
 		}
+		if !discard || len(missing) == len(members) {
+			err = errors.Join(err, refuseWithout(cluster, missing, len(missing) < len(members)))
+		}
+		answering := slices.DeleteFunc(slices.Clone(members), func(m stacks.Machine) bool { return seen.silent(m.Name) })
+		lost, names = append(lost, slices.DeleteFunc(members, func(m stacks.Machine) bool { return seen.answers(m.Name) })...), append(names, missing...)
+		checks.Add(plan.Step{Node: titleOf(cluster), Text: "check that another node has the data", Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
+			_, _, err := f.haltAndCompare(ctx, answering)
+			return err
+		}})
+	}
+	if err == nil && len(lost) > 0 {
+		err = confirm(fmt.Sprintf("Delete %s, and lose any rows that no other node has?", strings.Join(names, " and ")))
+	}
+	if err == nil {
+		err = f.run(ctx, checks)
+	}
+	if err == nil {
+		err = wait.Each(lost, f.retire)
+	}
+	if err == nil {
+		err = f.prepare(ctx)
+	}
+	if err != nil {
+		return false, err
 	}
 	return recovered, f.converge(ctx, f.holding(), nil)
 }
 
-func (f *Fleet) giveUp(ctx context.Context, cluster topology.Group, missing []string, discard bool, confirm Confirm) error {
-	names := strings.Join(missing, " and ")
-	answering := slices.DeleteFunc(f.Inventory().Group(cluster), func(m stacks.Machine) bool { return slices.Contains(missing, m.Name) })
-	if !discard || len(answering) == 0 {
-		return fault.Refused("the %s is not restarted without %s, which may hold rows that no other node has; bring each back with "+
-			"`primetime node start NODE`. If one is gone for good and another answers, add --discard-data", titleOf(cluster), names)
+func refuseWithout(cluster topology.Group, missing []string, othersAnswer bool) error {
+	lastResort := "If all are gone for good, run `primetime down --discard-data`, and start again from a backup"
+	if othersAnswer {
+		lastResort = "If one is gone for good, add --discard-data"
 	}
-	if err := confirm(fmt.Sprintf("Delete %s, and lose any rows that no other node has?", names)); err != nil {
-		return err
-	}
-	err := f.runStep(ctx, plan.Step{Node: titleOf(cluster), Text: "check that another node has the data", Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
-		_, _, err := f.haltAndCompare(ctx, answering)
-		return err
-	}})
-	for _, name := range missing {
-		if machine, _ := f.Inventory().Find(name); err == nil {
-			err = f.retire(machine)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return f.prepare(ctx)
+	return fault.Refused("the %s is not restarted without %s, which may hold rows that no other node has; bring each back with `primetime node start NODE`. %s",
+		titleOf(cluster), strings.Join(missing, " and "), lastResort)
 }

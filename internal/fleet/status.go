@@ -72,7 +72,8 @@ func (f *Fleet) Status(ctx context.Context) Status {
 		}
 	}
 	web := inventory.Count(mainWeb)
-	warn(state.Teardown != nil || switched(nodeapi.Teardown), "`primetime down` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
+	warn(state.Teardown != nil, "`primetime down` is destroying the fleet; if it was interrupted, run it again")
+	warn(state.Teardown == nil && switched(nodeapi.Teardown), "a `down`, `db import` or `db restore` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
 	if len(state.History) == 0 {
 		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
 		return status

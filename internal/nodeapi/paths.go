@@ -75,6 +75,7 @@ const (
 	AppAccount     = "app"
 	ReaderAccount  = "app_reader"
 	CronAccount    = "primetime"
+	RedisAccount   = "redis"
 	ReplicaAccount = "primetime_replica"
 )
 

@@ -68,7 +68,8 @@ func Receive[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Reques
 	return h.operate(ctx, op.Name, request, nil, cancelOnFailure{bulk, cancel})
 }
 
-// Converse runs an operation that reads and writes for as long as it likes.
+// Converse runs an operation that reads and writes for as long as it likes. Its input cannot be sent twice, so it looks
+// for the node program first, where Call just tries.
 func Converse[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Request], request Request, input io.Reader, output io.Writer) error {
 	if err := h.Run(ctx, Command{Line: "test -x " + h.Program.Path()}); errors.Is(err, ExitError{1}) {
 		if err := h.InstallProgram(ctx); err != nil {

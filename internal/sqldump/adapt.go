@@ -31,6 +31,26 @@ func withoutDefiner(ts tokens) tokens {
 	return slices.Concat(ts[:at], ts[min(end, len(ts)):])
 }
 
+// unqualified drops a database's name from before its own tables, sequences and routines, so that the statement
+// works in a database of any name. Where the statement also has a table of that name, name.x may be its column.
+func unqualified(ts tokens, database string) (kept tokens) {
+	names := func(i int) bool {
+		return ts[i].name() == database && !ts[i].is("NEW", "OLD") && !ts.at(i-1).is(".", "@")
+	}
+	alsoTable := false
+	for i := range ts {
+		alsoTable = alsoTable || names(i) && !ts.at(i+1).is(".") && ts.at(i-1).is("FROM", "JOIN", "UPDATE", "INTO", "AS", "(", ",")
+	}
+	for i := 0; i < len(ts); i++ {
+		t := ts[i]
+		if names(i) && ts.at(i+1).is(".") && i+2 < len(ts) && (!alsoTable || ts.at(i+3).is(".", "(") || ts.at(i-1).is("FROM", "JOIN", "UPDATE", "INTO")) {
+			i, t.text = i+2, ts[i+2].text
+		}
+		kept = append(kept, t)
+	}
+	return kept
+}
+
 // forMariaDB rewrites what MySQL 8 allows in a table and MariaDB does not.
 func forMariaDB(create tokens, table string, noted *notes) tokens {
 	return create.editDefinitions(func(definition tokens) tokens {

@@ -28,11 +28,12 @@ type loader struct {
 	scanner *scanner
 	notes   notes
 
-	fromTool   bool   // a known tool wrote it, so its tables can load side by side
-	unfinished string // what must still come, if the dump is whole
-	database   string // its own name for the database
-	collated   bool   // it gives the database's collation
-	scripted   bool   // it changes rows in other ways than by listing them
+	fromTool   bool     // a known tool wrote it, so its tables can load side by side
+	unfinished string   // what must still come, if the dump is whole
+	database   string   // its own name for the database
+	oldNames   []string // that, and the one in its header
+	collated   bool     // it gives the database's collation
+	scripted   bool     // it changes rows in other ways than by listing them
 
 	tallies map[string]*tally
 	laneOf  map[string]*lane
@@ -56,7 +57,7 @@ func Load(ctx context.Context, db *sql.DB, dump io.Reader, pace Pace) (report no
 	l.broadcast(execution(0, "SET NAMES utf8mb4, autocommit = 0, unique_checks = 0, foreign_key_checks = 0, character_set_collations = '', innodb_strict_mode = 0"))
 	for l.err() == nil {
 		next, err := l.scanner.next()
-		if err == io.EOF {
+		if errors.Is(err, errEnd) {
 			break
 		} else if err == nil {
 			err = l.run(next)
@@ -66,14 +67,17 @@ func Load(ctx context.Context, db *sql.DB, dump io.Reader, pace Pace) (report no
 		}
 	}
 	if l.settle(); l.err() != nil {
-		return report, l.err()
+		return report, withRemedy(l.err())
 	} else if l.unfinished != "" {
 		return report, fmt.Errorf("it was cut short, for it lacks %s; dump it again", l.unfinished)
 	}
 	return l.finish(ctx, db)
 }
 
-var toolHeader = regexp.MustCompile(`^-- (MySQL dump|MariaDB dump|Primetime dump|phpMyAdmin SQL Dump)`)
+var (
+	toolHeader = regexp.MustCompile(`^-- (MySQL dump|MariaDB dump|Primetime dump|phpMyAdmin SQL Dump)`)
+	nameHeader = regexp.MustCompile("^-- (?:Host: .*)?Database: `?([^`\r\n]+)")
+)
 
 const (
 	lacksTrailer = "the closing line " + trailer
@@ -89,6 +93,10 @@ func (l *loader) remark(text []byte) {
 		}
 	case bytes.HasPrefix(text, []byte(trailer)):
 		l.unfinished = ""
+	case bytes.HasPrefix(text, []byte("-- PostgreSQL database dump")):
+		l.stop(errors.New("it is PostgreSQL's, and the fleet runs MariaDB; keep your server with database.external"))
+	case nameHeader.Match(text):
+		l.oldNames = append(l.oldNames, string(nameHeader.FindSubmatch(text)[1]))
 	}
 }
 
@@ -111,6 +119,9 @@ func (l *loader) run(s statement) error {
 		return nil
 	}
 	ts := lex.all()
+	for _, name := range l.oldNames {
+		ts = unqualified(ts, name)
+	}
 	switch first, second := ts.at(0), ts.at(1); {
 	case len(ts) == 0, first.is("LOCK", "UNLOCK"), first.is("ALTER") && ts.at(len(ts)-1).is("KEYS"):
 	case first.is("BEGIN") || ts.startsWith("START", "TRANSACTION"):
@@ -162,7 +173,9 @@ func (l *loader) aboutDatabase(line int, ts tokens) error {
 		if l.database != "" && l.database != first.name() {
 			return fmt.Errorf("it holds more than one database, %s and %s; dump the app's alone", l.database, first.name())
 		}
-		l.database, options = first.name(), options[1:]
+		if l.database, options = first.name(), options[1:]; !slices.Contains(l.oldNames, l.database) {
+			l.oldNames = append(l.oldNames, l.database)
+		}
 	}
 	if len(options) > 0 {
 		l.collated = true
@@ -270,71 +283,15 @@ func (l *loader) insert(s statement, rest lexer) {
 	l.sendRows(name, execution(s.line, string(s.text)))
 }
 
-// finish makes the tables fit for Galera, and then checks them.
-func (l *loader) finish(ctx context.Context, db *sql.DB) (report nodeapi.LoadReport, err error) {
-	tables, err := listTables(ctx, db)
-	if err != nil {
-		return report, err
+func withRemedy(err error) error {
+	remedies := map[uint16]string{
+		1064: "give a dump that mysqldump, mariadb-dump or phpMyAdmin wrote, with no --compatible, or mend that line",
+		1142: "the app may use its own database only, so remove or mend that statement",
+		1305: "dump again with --routines",
+		1906: "dump again without --compact",
 	}
-	tables = slices.DeleteFunc(tables, func(t table) bool { return !t.holdsRows() })
-	if len(tables) == 0 && !l.fromTool {
-		return report, errors.New("it creates no table; give a dump that mysqldump, mariadb-dump or phpMyAdmin wrote")
+	if failure, ok := errors.AsType[*mysql.MySQLError](err); ok && remedies[failure.Number] != "" {
+		return fmt.Errorf("%w; %s", err, remedies[failure.Number])
 	}
-	l.convertEngines(ctx, db, tables)
-	if l.scripted {
-		l.notes.add("the dump changes rows as well as listing them, so they were not compared with it")
-	}
-	for _, t := range tables {
-		sum := l.tallies[t.name]
-		if sum == nil {
-			continue
-		}
-		report.Rows += sum.rows
-		l.send(l.idlest(), job{weight: sum.rows / 1000, run: func(ctx context.Context, conn *sql.Conn) error {
-			// Without statistics, the app's first queries would choose the wrong indexes.
-			if _, err := conn.ExecContext(ctx, "ANALYZE TABLE "+Identifier(t.name)); err != nil || l.scripted {
-				return err
-			}
-			return sum.verify(ctx, conn, t, l.fromTool)
-		}})
-	}
-	if l.broadcast(execution(0, "COMMIT")); !l.collated {
-		l.followTables(tables)
-	}
-	if l.drain(); l.err() != nil {
-		return report, l.err()
-	}
-	err = review(ctx, db, tables, &l.notes)
-	report.Tables, report.Notes = len(tables), l.notes
-	return report, err
-}
-
-func (l *loader) convertEngines(ctx context.Context, db *sql.DB, tables []table) {
-	var converted []string
-	for _, t := range tables {
-		if !slices.Contains([]string{"MyISAM", "Aria", "MEMORY"}, t.engine) {
-			continue
-		}
-		if _, err := db.ExecContext(ctx, "SET STATEMENT sql_mode = '"+rowsMode+"' FOR ALTER TABLE "+Identifier(t.name)+" ENGINE = InnoDB, ROW_FORMAT = DYNAMIC"); err != nil {
-			l.notes.add("table %s stays %s, which can lose rows in a crash and stalls the cluster on every write: %v", t.name, t.engine, err)
-		} else {
-			converted = append(converted, t.name+" ("+t.engine+")")
-		}
-	}
-	if len(converted) > 0 {
-		l.notes.add("Galera is safe only with InnoDB, so these tables now use it: %s", listed(converted))
-	}
-}
-
-// followTables gives later tables the collation that most have now, so that they can be joined to them.
-func (l *loader) followTables(tables []table) {
-	counts, commonest := map[string]int{}, ""
-	for _, t := range tables {
-		if counts[t.collation]++; counts[t.collation] > counts[commonest] && strings.HasPrefix(t.collation, "utf8mb4_") {
-			commonest = t.collation
-		}
-	}
-	if commonest != "" {
-		l.alone(execution(0, "ALTER DATABASE COLLATE "+commonest))
-	}
+	return err
 }

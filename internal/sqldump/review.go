@@ -3,6 +3,7 @@ package sqldump
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,9 +50,15 @@ func review(ctx context.Context, db *sql.DB, tables []table, noted *notes) error
 			noted.add("MySQL's collation %s is kept, and MariaDB maps it to its own newer Unicode order: %s", collation, users)
 		case !strings.HasPrefix(collation, "utf8mb4_") && collation != "binary":
 			noted.add("collation %s is kept, and cannot hold emoji: %s", collation, users)
-		case len(collations) > 1:
+		case 2*len(collations[collation]) <= len(tables): // what most tables have is not the odd one
 			noted.add("collation %s is kept; comparing its text with another collation's can fail: %s", collation, users)
 		}
 	}
-	return err
+	programs, programsErr := listPrograms(ctx, db)
+	for _, p := range programs {
+		if p.kind == "EVENT" {
+			noted.add("event %s is kept but will not run, because the fleet's event scheduler is off; make it a cron job", p.name)
+		}
+	}
+	return errors.Join(err, programsErr)
 }

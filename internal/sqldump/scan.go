@@ -55,7 +55,8 @@ func newScanner(r io.Reader, remark func([]byte)) *scanner {
 }
 
 var (
-	errCutShort      = errors.New("it ends in the middle of a statement, so it was cut short; dump it again")
+	errEnd           = errors.New("no more statements") // not io.EOF, which a failure may wrap
+	errCutShort      = errors.New("it ends in the middle of a statement, so it was cut short or is not SQL; dump it again")
 	errTooLong       = errors.New("a statement is over the limit of 1 GiB")
 	delimiterCommand = regexp.MustCompile(`^(?i:delimiter)[ \t]+(\S+)`)
 	codeComment      = regexp.MustCompile(`^/\*(M?)!(\d{5,6})?`)
@@ -94,17 +95,17 @@ func (s *scanner) readLine() (err error) {
 	case err == nil, err == io.EOF && len(s.rest) > 0:
 		return nil
 	case err == io.EOF:
-		return err
+		return errEnd
 	}
 	return fmt.Errorf("it is damaged or cut short (%w); copy or dump it again", err)
 }
 
-// next returns io.EOF after the last statement.
+// next returns errEnd after the last statement.
 func (s *scanner) next() (found statement, err error) {
 	var closer string // of the quote or comment that is open
 	for {
 		if len(s.rest) == 0 {
-			if err := s.readLine(); err == io.EOF && (len(found.text) > 0 || closer != "") {
+			if err := s.readLine(); errors.Is(err, errEnd) && (len(found.text) > 0 || closer != "") {
 				return found, errCutShort
 			} else if err != nil {
 				return statement{line: s.line}, err

@@ -1,9 +1,9 @@
 package sqldump
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -13,7 +13,7 @@ import (
 func split(text string) (statements []string, err error) {
 	for s := newScanner(strings.NewReader(text), func([]byte) {}); ; {
 		next, err := s.next()
-		if err == io.EOF {
+		if errors.Is(err, errEnd) {
 			return statements, nil
 		} else if err != nil {
 			return statements, err
@@ -88,6 +88,18 @@ func TestNoTextBreaksTheParsers(t *testing.T) {
 		}
 		portableTable(forMariaDB(withoutDefiner(lex(text)), "t", new(notes)), "t", new(notes))
 		new(tally).add(nil, lexer{rest: []byte("(" + text), escapes: true})
+	}
+}
+
+func TestADatabaseLosesItsName(t *testing.T) {
+	for text, want := range map[string]string{
+		"DEFAULT nextval(`shop`.`sq`) COMMENT 'shop.x'":             "DEFAULT nextval(`sq`) COMMENT 'shop.x'",
+		"TRIGGER a ON shop.t INSERT INTO shop.log SET b = t.shop":   "TRIGGER a ON t INSERT INTO log SET b = t.shop",
+		"SELECT shop.id, shop.t.a, other.t.a FROM shop JOIN shop.t": "SELECT shop.id, t.a, other.t.a FROM shop JOIN t",
+	} {
+		if got := unqualified(lex(text), "shop").String(); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
 	}
 }
 

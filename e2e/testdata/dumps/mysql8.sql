@@ -37,7 +37,7 @@ UNLOCK TABLES;
 /*!50003 SET @saved_sql_mode       = @@sql_mode */ ;
 /*!50003 SET sql_mode              = 'ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ENGINE_SUBSTITUTION' */ ;
 DELIMITER ;;
-/*!50003 CREATE*/ /*!50017 DEFINER=`root`@`10.0.%`*/ /*!50003 TRIGGER `tidy` BEFORE INSERT ON `notes` FOR EACH ROW BEGIN
+/*!50003 CREATE*/ /*!50017 DEFINER=`root`@`10.0.%`*/ /*!50003 TRIGGER `tidy` BEFORE INSERT ON old_shop.notes FOR EACH ROW BEGIN
   -- it's trimmed; nothing more
   SET NEW.body = TRIM(NEW.body);
 END */;;

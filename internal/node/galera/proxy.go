@@ -17,7 +17,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/relay"
 )
 
-// serverWait is how long a new connection waits for a server.
+// serverWait is how long a new connection waits for a server, and how long open ones are kept without word of a writer.
 const serverWait = 15 * time.Second
 
 // target is a server behind a route.
@@ -42,6 +42,7 @@ type route struct {
 	targets map[string]*target
 	writer  *target
 	term    int64
+	vouched time.Time
 	changed chan struct{}
 }
 
@@ -121,20 +122,20 @@ func (r *route) watch(ctx context.Context, t *target) {
 	}
 }
 
-// hear moves to a writer only for a later term. Silence alone cuts no connection to it, so a starved node causes
+// hear moves to a writer only for a later term. A short silence cuts no connection to it, so a starved node causes
 // no false failover, and a writer that has not yet learnt of its fall gets nobody back.
 func (r *route) hear(t *target, verdict Verdict, answering bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t.verdict, t.answering = verdict, answering; verdict.Term >= max(1, r.term) {
-		r.writer, r.term = t, verdict.Term
+		r.writer, r.term, r.vouched = t, verdict.Term, time.Now()
 	}
 	pooled := false
 	for _, other := range r.targets {
 		pooled = pooled || other.replica && other.verdict.Ready
 	}
 	for _, other := range r.targets {
-		r.use(other, other.replica && other.verdict.Ready || other == r.writer && !pooled)
+		r.use(other, other.replica && other.verdict.Ready || other == r.writer && !pooled && time.Since(r.vouched) < serverWait)
 	}
 	close(r.changed)
 	r.changed = make(chan struct{})
