@@ -39,7 +39,7 @@ lint: $(LINTER)
 $(LINTER):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
 
-# The local provider calls no outside API, so there is no request to check against SPECS yet.
+# With SPECS set, the stand-ins check each request against the vendor's description.
 conformance:
 	@test -n "$(SPECS)" || { echo "usage: make conformance SPECS=dir" >&2; exit 2; }
-	@echo "conformance: nothing to check; no provider in this version calls an API that has a spec"
+	SPECS=$(abspath $(SPECS)) go test -trimpath -count=1 ./internal/cloudflare

@@ -19,13 +19,6 @@ import (
 // condaTools is where install-tools.sh puts what Debian lacks.
 const condaTools = "/var/cache/primetime-test"
 
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
-}
-
 // serve runs a server on loopback for the length of the test.
 func serve(t *testing.T, port string, args ...string) {
 	cmd := exec.Command(args[0], args[1:]...)

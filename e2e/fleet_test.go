@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,6 +36,7 @@ type fleet struct {
 	t               *testing.T
 	name, dir, home string
 	url             string
+	env             []string
 	ids             []string // of every fleet that the folder has had
 }
 
@@ -120,6 +122,7 @@ func (f *fleet) command(args ...string) *exec.Cmd {
 	f.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Dir, cmd.Env = f.dir, append(os.Environ(), "PRIMETIME_HOME="+f.home, "SUDO_UID=", "SUDO_USER=") // the folders are root's
+	cmd.Env = append(append(cmd.Env, "CLOUDFLARE_API_TOKEN="), f.env...)
 	return cmd
 }
 
@@ -411,4 +414,11 @@ func eventually(t *testing.T, within time.Duration, what string, happened func()
 			t.Fatalf("waited %s for %s", within, what)
 		}
 	}
+}
+
+func freePort(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer listener.Close()
+	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
 }

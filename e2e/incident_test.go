@@ -36,6 +36,7 @@ func TestIncidents(t *testing.T) {
 		scene{"drain and replace", drainAndReplace},
 		scene{"a hung node", func(f *fleet) { hungNode(f, config) }},
 		scene{"a stale database node", staleDatabaseNode},
+		scene{"a database node that is voted out", votedOut},
 		scene{"a restart of the host", hostRestart})
 }
 
@@ -45,21 +46,6 @@ func proxies(f *fleet) {
 	equal(t, "what the app saw", fmt.Sprint(headers["host"], " ", headers["x-forwarded-for"], " ", headers["x-forwarded-proto"], " ", headers["x-forwarded-host"]),
 		"shop.example 10.77.0.1 http ")
 	v.expect(http.StatusNotFound, http.MethodGet, "/.primetime/health", "")
-
-	pages := map[string]bool{}
-	for i := range 60 {
-		pages[f.visitor().get("/page", "Cookie", fmt.Sprintf("_ga=%d; _fbp=x", i)).body] = true
-	}
-	if len(pages) > 3 {
-		t.Errorf("3 nodes rendered a cached page %d times", len(pages))
-	}
-	cookies := map[string]bool{}
-	for i := range 12 {
-		session := fmt.Sprintf("_ga=1; session=%d", i)
-		contains(t, f.visitor().get("/page", "Cookie", session).body, session)
-		cookies[f.visitor().get("/page?login=1").header.Get("Set-Cookie")] = true
-	}
-	equal(t, "distinct cookies for 12 visitors", len(cookies), 12)
 }
 
 func emergencyPage(f *fleet, config string) {
@@ -221,6 +207,18 @@ func staleDatabaseNode(f *fleet) {
 	for _, node := range f.status().role("db") {
 		equal(f.t, "the row on "+node, f.sh(node, `mariadb -Ne "SELECT COUNT(*) FROM night.events WHERE detail = 'unknown-to-db-1' AND kind = 'order'"`), "1")
 	}
+}
+
+// votedOut gives one member a write that it cannot apply, after which Galera leaves it running and disconnected.
+func votedOut(f *fleet) {
+	_, writer := f.expectShape(1, 3, 3)
+	member := map[bool]string{true: "night-db-2", false: "night-db-1"}[writer == "night-db-1"]
+	f.sh(member, `mariadb -e "SET wsrep_on = OFF; DELETE FROM night.stock"`)
+	f.visitor().post("/buy", nil)
+	eventually(f.t, time.Minute, "it to come back with the cluster's data", func() bool {
+		return f.try("exec", member, "--", `mariadb -Ne "SELECT remaining FROM night.stock"`).stdout == f.sql("SELECT remaining FROM stock")+"\n" &&
+			len(f.status().names(func(n nodeStatus) bool { return !n.Healthy })) == 0
+	})
 }
 
 func hostRestart(f *fleet) {

@@ -16,16 +16,20 @@ for purpose; do
     test)
         need ssh openssh-client
         need git git
+        need pebble pebble
+        need node nodejs
         ;;
     drills)
         need mariadbd mariadb-server-core
         need mariadb mariadb-client-core
+        need chromium chromium
         # Debian has neither MySQL nor an S3 server.
         conda=/var/cache/primetime-test
         [ -x $conda/mysql/bin/mysqld ] || micromamba create -q -y -p $conda/mysql -c conda-forge mysql-server=8 mysql-client=8
         [ -x $conda/seaweedfs/bin/weed ] || micromamba create -q -y -p $conda/seaweedfs -c conda-forge seaweedfs
         ;;
     bench)
+        need wrk wrk
         need ansible-playbook ansible-core
         need cap "capistrano ruby-ed25519 ruby-bcrypt-pbkdf"
         ;;

@@ -63,7 +63,7 @@ func (n Node) App(release, version string) nodeapi.App {
 			pool.Concurrency = nodeapi.DetectedConcurrency(pool.Name)
 		}
 		if pool.Name != nodeapi.MainPool {
-			pool.Pattern, pool.MaxQueue = pathsPattern(service.Paths), max(100, 1500/len(n.Config.Services))
+			pool.Pattern, pool.MaxQueue = PathsPattern(service.Paths), max(100, 1500/len(n.Config.Services))
 		}
 		for slot := range pools {
 			pool.Ports, pool.IdlePorts = nil, nil
@@ -109,10 +109,13 @@ func (n Node) Server() nodeapi.Server {
 	server := nodeapi.Server{Address: n.Address, Index: n.Index}
 	if n.Service == "" {
 		server.Backends = []nodeapi.Backend{{Name: nodeapi.MainBackend}}
+		if len(pageRules(n.Config.Cache)) > 0 {
+			server.Backends = append(server.Backends, nodeapi.Backend{Name: nodeapi.StaleBackend})
+		}
 	}
 	for rank, service := range n.Config.Services {
 		if service.Name == n.Service || service.Nodes == 0 && n.Service == "" {
-			server.Backends = append(server.Backends, nodeapi.Backend{Name: service.Name, Pattern: pathsPattern(service.Paths), Rank: rank, Sticky: service.Sticky})
+			server.Backends = append(server.Backends, nodeapi.Backend{Name: service.Name, Pattern: PathsPattern(service.Paths), Rank: rank, Sticky: service.Sticky})
 		}
 	}
 	return server

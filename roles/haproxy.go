@@ -1,9 +1,9 @@
 package roles
 
 import (
-	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -26,27 +26,44 @@ func haproxyUnit(description, master string, configs ...string) templates.Unit {
 
 func (n Node) balancer() nodeapi.Service {
 	const settings, fallback = "/etc/haproxy/haproxy.cfg", "/etc/haproxy/unavailable.http"
-	data := templates.Balancer{
+	trusted := nodeapi.File{Path: "/etc/haproxy/trusted.acl", Mode: publicMode}
+	proxies := n.Config.TrustedProxies
+	if n.CDN != nil {
+		proxies = slices.Concat(proxies, n.CDN.Zone.Ranges)
+	}
+	trusted.Content = []byte(strings.Join(proxies, "\n") + "\n")
+	certificates, certificateFiles := n.certificates()
+	room, roomFiles := n.roomRules()
+	rules := public(settings, templates.Balancer{
 		Threads: n.CPUs, MaxConnections: n.connections(), Timeouts: n.timeouts(),
-		PageSocket: pageSocket, FallbackPage: fallback, HealthPath: nodeapi.HealthPath, Routes: nodeapi.RoutesFile, ClientHeader: nodeapi.ClientHeader,
-	}
-	for _, name := range nodeapi.SwitchNames() {
-		data.Switches = append(data.Switches, name.File())
-	}
+		EmergencySwitch: nodeapi.Emergency.File(), TeardownSwitch: nodeapi.Teardown.File(),
+		PageSocket: pageSocket, InsideSocket: nodeapi.InsideSocket, FallbackPage: fallback, HealthPath: nodeapi.HealthPath,
+		Routes: nodeapi.RoutesFile, StaleBackend: nodeapi.StaleBackend, CacheableHeader: nodeapi.CacheableHeader,
+		Names: n.Config.Names(), Certificates: certificates, Thumbprint: n.thumbprint(),
+		TrustedFile: trusted.Path, OnlyTrusted: n.CDN != nil && n.Config.CDN.Only, Operator: n.operator(), Cache: n.cacheRules(), Room: room,
+	})
+	rules.Mode = privateMode // it holds keys
 	// HAProxy itself answers for a single failed request, from a page that must fit its buffer.
 	const largestFallback = 14 << 10
-	page := n.EmergencyPage
-	if len(page) == 0 || len(page) > largestFallback {
+	page := n.emergencyPage()
+	if len(page) > largestFallback {
 		page = n.defaultPage()
 	}
 	header := fmt.Appendf(nil, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/html; charset=utf-8\r\n"+
 		"Cache-Control: no-store\r\nRetry-After: %d\r\nContent-Length: %d\r\n\r\n", n.retryAfter(), len(page))
 	return daemon(nodeapi.BalancerUnit, haproxyUnit("HAProxy, the balancer", nodeapi.BalancerMaster, settings, nodeapi.ServersFile), nodeapi.Reload,
-		public(settings, data), nodeapi.File{Path: fallback, Mode: publicMode, Content: append(header, page...)})
+		slices.Concat([]nodeapi.File{trusted, {Path: fallback, Mode: publicMode, Content: append(header, page...)}}, certificateFiles, roomFiles, []nodeapi.File{rules})...)
 }
 
-func (n Node) retryAfter() int { return max(1, int(n.Config.Emergency.RetryAfter.D().Seconds())) }
+func (f Fleet) retryAfter() int { return max(1, int(f.Config.Emergency.RetryAfter.D().Seconds())) }
 
-func (n Node) defaultPage() []byte {
-	return templates.Render(templates.EmergencyPage{Site: cmp.Or(n.Config.Domain, n.Config.Name), RetryAfter: n.retryAfter()})
+func (f Fleet) defaultPage() []byte {
+	return templates.Render(templates.EmergencyPage{Site: f.site(), RetryAfter: f.retryAfter()})
+}
+
+func (f Fleet) emergencyPage() []byte {
+	if len(f.EmergencyPage) == 0 {
+		return f.defaultPage()
+	}
+	return f.EmergencyPage
 }

@@ -26,10 +26,7 @@ func nginxService(socket string, settings templates.Template) nodeapi.Service {
 }
 
 func (n Node) pageServer() nodeapi.Service {
-	page := nodeapi.File{Path: nodeapi.ConfigDir + "/emergency.html", Mode: publicMode, Content: n.EmergencyPage}
-	if len(page.Content) == 0 {
-		page.Content = n.defaultPage()
-	}
+	page := nodeapi.File{Path: nodeapi.ConfigDir + "/emergency.html", Mode: publicMode, Content: n.emergencyPage()}
 	service := nginxService(pageSocket, templates.PageServer{Nginx: n.nginx(pageSocket), Page: page.Path, RetryAfter: n.retryAfter()})
 	service.Files = append(service.Files, page)
 	return service
@@ -38,6 +35,6 @@ func (n Node) pageServer() nodeapi.Service {
 func (n Node) webServer() nodeapi.Service {
 	return nginxService(webSocket, templates.WebServer{
 		Nginx: n.nginx(webSocket), Timeouts: n.timeouts(), MaxUpload: uint64(n.Config.App.MaxUpload),
-		User: nodeapi.AppUser, AppDir: nodeapi.AppDir, QueueSocket: queueSocket,
+		User: nodeapi.AppUser, AppDir: nodeapi.AppDir, QueueSocket: queueSocket, Assets: assetPattern(),
 	})
 }

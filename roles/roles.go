@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -30,11 +31,14 @@ type Fleet struct {
 	Secrets       map[string]string
 	EmergencyPage []byte
 	MailCA        []byte
+	Edge          config.EdgeInputs
+	CDN           *cloudflare.Site
 	Seed          credentials.Seed
 	Machines      []Machine
 	Counts        topology.Counts // what the fleet is meant to have
 	Drained       []string
 	Outside       map[string]string // names that the provider resolves for the nodes
+	Public        map[string]string // each balancer's address for visitors
 }
 
 // Machine is a node as the others know it.
@@ -75,7 +79,7 @@ type Node struct {
 func (n Node) Services() []nodeapi.Service {
 	switch n.Role {
 	case topology.Balancer:
-		return slices.Concat([]nodeapi.Service{n.hosts(), n.pageServer(), n.balancer()}, n.inbox())
+		return slices.Concat([]nodeapi.Service{n.hosts(), n.pageServer(), n.room(), n.balancer(), n.steward()}, n.inbox())
 	case topology.DB:
 		return []nodeapi.Service{n.hosts(), n.mariadb(), n.monitor(), n.backups()}
 	case topology.Replica:
@@ -100,7 +104,7 @@ func (n Node) hosts() nodeapi.Service {
 			peers = append(peers, templates.Peer{Name: machine.Name, Address: machine.Address})
 		}
 	}
-	if n.Role == topology.Web || n.Role == topology.DB {
+	if n.Role == topology.Web || n.Role == topology.DB || n.Role == topology.Balancer {
 		for _, name := range slices.Sorted(maps.Keys(n.Outside)) {
 			peers = append(peers, templates.Peer{Name: name, Address: n.Outside[name]})
 		}

@@ -60,7 +60,7 @@ func TestGoldenFiles(t *testing.T) {
 }
 
 func TestPathsPattern(t *testing.T) {
-	pattern := regexp.MustCompile(pathsPattern([]string{"/", "/events/*", "/a.b"}))
+	pattern := regexp.MustCompile(PathsPattern([]string{"/", "/events/*", "/a.b"}))
 	for url, want := range map[string]bool{
 		"/": true, "/?page=2": true, "/events/1/photos": true, "/a.b": true, "/axb": false, "/account": false, "/account?next=/": false, "/x/events/1": false,
 	} {

@@ -97,6 +97,8 @@ type EntrySpec struct {
 type Entry struct {
 	URL   string            `json:"url"`
 	Hosts map[string]string `json:"hosts"`
+	// Public is the address that DNS gives for each open balancer.
+	Public map[string]string `json:"public"`
 }
 
 // Identity is what a machine is told at its first boot. It is never part of an image.

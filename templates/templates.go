@@ -5,7 +5,9 @@ package templates
 import (
 	"bytes"
 	"embed"
+	"encoding/json"
 	"fmt"
+	"strings"
 	"sync"
 	"text/template"
 	"time"
@@ -17,6 +19,13 @@ var files embed.FS
 var parsed = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"ms": func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) },
+		"json": func(text string) (string, error) {
+			var quoted bytes.Buffer
+			encoder := json.NewEncoder(&quoted)
+			encoder.SetEscapeHTML(false)
+			err := encoder.Encode(text)
+			return strings.TrimSpace(quoted.String()), err
+		},
 	}).ParseFS(files, "files/*.*", "files/hosts", "files/*/*"))
 })
 
@@ -51,15 +60,6 @@ type Unit struct {
 	Settings    []string
 }
 
-// Balancer is HAProxy on a balancer.
-type Balancer struct {
-	Threads, MaxConnections              int
-	Timeouts                             Timeouts
-	Switches                             []string
-	PageSocket, FallbackPage, HealthPath string
-	Routes, ClientHeader                 string
-}
-
 // Nginx is what both uses of nginx are sized by.
 type Nginx struct {
 	Workers, Connections, OpenFiles int
@@ -73,25 +73,12 @@ type PageServer struct {
 	RetryAfter int
 }
 
-// EmergencyPage is the page for users who bring none.
-type EmergencyPage struct {
-	Site       string
-	RetryAfter int
-}
-
 // WebServer is nginx on a web node.
 type WebServer struct {
 	Nginx
-	Timeouts                  Timeouts
-	MaxUpload                 uint64
-	User, AppDir, QueueSocket string
-}
-
-// Cache is Varnish's VCL. Pages and AnalyticsCookies are regular expressions.
-type Cache struct {
-	Timeouts                             Timeouts
-	TTL                                  time.Duration
-	NginxSocket, Pages, AnalyticsCookies string
+	Timeouts                          Timeouts
+	MaxUpload                         uint64
+	User, AppDir, QueueSocket, Assets string
 }
 
 // Queue is the HAProxy in front of a web node's app processes.
@@ -164,11 +151,8 @@ type BaseSteps struct{ User, AppDir, ConfigDir, EmptyDatabase string }
 
 func (Hosts) name() string         { return "hosts" }
 func (Unit) name() string          { return "unit.service" }
-func (Balancer) name() string      { return "balancer.cfg" }
 func (PageServer) name() string    { return "page.conf" }
-func (EmergencyPage) name() string { return "emergency.html" }
 func (WebServer) name() string     { return "web.conf" }
-func (Cache) name() string         { return "cache.vcl" }
 func (Queue) name() string         { return "queue.cfg" }
 func (MariaDB) name() string       { return "mariadb.cnf" }
 func (Redis) name() string         { return "redis.conf" }

@@ -17,9 +17,11 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/lobby"
 	"github.com/primetime-cli/primetime/internal/node/mail"
 	"github.com/primetime-cli/primetime/internal/node/php"
 	"github.com/primetime-cli/primetime/internal/node/replica"
+	"github.com/primetime-cli/primetime/internal/node/steward"
 )
 
 func main() {
@@ -72,6 +74,10 @@ func run(args []string) error {
 		return backups.Run(ctx)
 	case "php":
 		return php.Serve(ctx, args[1], args[2], args[3])
+	case "room":
+		return lobby.Run(ctx)
+	case "steward":
+		return steward.Run(ctx)
 	case "inbox":
 		return mail.ServeInbox(ctx)
 	case "reload":

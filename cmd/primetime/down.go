@@ -19,6 +19,7 @@ func (c *cli) down() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return c.runDown(command, options) },
 	}
 	command.Flags().StringVar(&options.BackupDir, "backup-dir", "", "the `FOLDER` for the backup (default: backups, beside the config)")
+	command.Flags().BoolVar(&options.DNSBack, "dns-back", false, "the old host has the final data, so lead DNS back to it")
 	discardFlag(command, &options.Discard)
 	return command
 }
@@ -56,11 +57,14 @@ func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions) error {
 			})
 		}
 	}
+	if saved.Parked && err == nil {
+		c.progress.Warn("visitors get the CDN's emergency page. Once the old host has the final data, run `" + c.invocation() + " dns restore`")
+	}
 	switch {
 	case err != nil:
 		return err
 	case saved.Backup == "":
-		return c.reportLine(result{Name: name}, "%s is gone. No backup was written.", name)
+		return c.reportLine(result{name, saved}, "%s is gone. No backup was written.", name)
 	}
 	redis := either(saved.RedisKeys > 0, plural(saved.RedisKeys, "Redis key")+", ", "")
 	return c.reportLine(result{name, saved}, "%s is gone. Its backup holds %s with %s, %sand %s. To bring it back:\n  %s up --restore %s",

@@ -65,7 +65,8 @@ func (c *cli) root() *cobra.Command {
 	group("Releases", c.deploy(), c.rollback(), c.releases(), c.run(), c.audit())
 	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.mail())
 	group("Data", c.db(), c.uploads())
-	group("On the night", c.emergency(), c.node(), c.leader())
+	group("The edge", c.cache(), c.tls(), c.dns())
+	group("On the night", c.emergency(), c.room(), c.node(), c.leader())
 	root.AddCommand(c.sshProxy())
 	root.AddCommand(platformCommands()...)
 	return root

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -34,8 +35,11 @@ func platform(config.ProviderKind) (stacks.Platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := append([]string{sudo, "--prompt=The local provider needs root. Password for %p: ", "--"}, self...)
-	return nil, syscall.Exec(sudo, append(args, os.Args[1:]...), os.Environ())
+	args := []string{sudo, "--prompt=The local provider needs root. Password for %p: "}
+	if config.Token() != "" {
+		args = append(args, "--preserve-env="+config.TokenVariable)
+	}
+	return nil, syscall.Exec(sudo, slices.Concat(args, []string{"--"}, self, os.Args[1:]), os.Environ())
 }
 
 // platformVariables must survive sudo and OpenSSH.

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"crypto/x509"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +19,6 @@ var (
 	variable    = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	urlPath     = regexp.MustCompile(`^/[A-Za-z0-9._~!*+,;=:@%/?&-]*$`)
 	usesQueue   = regexp.MustCompile(`\$(QUEUE\b|\{QUEUE\b)`)
-	rate        = regexp.MustCompile(`^[1-9][0-9]*/[smh]$`)
 	// LocalSize matches the local provider's machine sizes, such as 2cpu-4gb.
 	LocalSize = regexp.MustCompile(`^([1-9][0-9]?)cpu-([1-9][0-9]{0,2})gb$`)
 )
@@ -50,13 +49,9 @@ func (c *checker) check() {
 	c.mail()
 	c.cron()
 	c.event()
-	for i, page := range p.Cache.Pages {
-		c.pathPattern(indexed("cache.pages", i), page)
-	}
+	c.edge()
 	p.EmergencyPage = c.readFile("emergency.page", p.Emergency.Page, MaxPageBytes)
-	if p.MailCA = c.readFile("mail.ca_file", p.Mail.CAFile, maxFileBytes); p.MailCA != nil && !x509.NewCertPool().AppendCertsFromPEM(p.MailCA) {
-		c.fail("mail.ca_file", "%s holds no certificate; give a PEM file", p.Mail.CAFile)
-	}
+	p.MailCA = c.readAuthority("mail.ca_file", p.Mail.CAFile)
 }
 
 func (c *checker) warn(key, format string, args ...any) {
@@ -69,9 +64,20 @@ func (c *checker) between(key string, value, low, high int) {
 	}
 }
 
+// CheckPath accepts a pattern of paths, or with a query a URL.
+func CheckPath(path string, withQuery bool) error {
+	switch {
+	case withQuery && !urlPath.MatchString(path):
+		return fmt.Errorf("%q is not a URL path; write it like /up", path)
+	case !urlPath.MatchString(path) || !withQuery && strings.Contains(path, "?"):
+		return fmt.Errorf("%q is not a path; start it with /, use * for any text, percent-encode other signs, and leave out the query", path)
+	}
+	return nil
+}
+
 func (c *checker) pathPattern(key, pattern string) {
-	if !urlPath.MatchString(pattern) || strings.Contains(pattern, "?") {
-		c.fail(key, "%q is not a path; start it with /, use * for any text, percent-encode other signs, and leave out the query", pattern)
+	if err := CheckPath(pattern, false); err != nil {
+		c.fail(key, "%v", err)
 	}
 }
 
@@ -133,7 +139,7 @@ func (c *checker) event() {
 		if _, given := c.lines["event.timezone"]; !given {
 			c.fail("event.timezone", "is required with a schedule, whose times would otherwise have no zone; add one such as America/Chicago")
 		}
-		if _, err := time.Parse("2006-01-02 15:04", step.At); err != nil {
+		if _, err := time.Parse(timeLayout, step.At); err != nil {
 			c.fail(key+".at", "%q is not a time; write it like \"2027-03-05 17:00\"", step.At)
 		}
 		if (step.Scale > 0) == step.Down {
@@ -142,20 +148,5 @@ func (c *checker) event() {
 	}
 	if len(p.Event.Schedule) > 0 {
 		c.warn("event.schedule", "is not acted on by this version; run scale and down yourself")
-	}
-	if room := p.WaitingRoom; room != nil {
-		for i, pattern := range room.Paths {
-			c.pathPattern(indexed("waiting_room.paths", i), pattern)
-		}
-		if !rate.MatchString(room.Rate) {
-			c.fail("waiting_room.rate", "%q is not a rate; write it like 600/m", room.Rate)
-		}
-		c.warn("waiting_room", "is not acted on by this version; these paths are open to everyone")
-	}
-	if p.CDN != nil {
-		if !strings.EqualFold(p.CDN.Provider, "cloudflare") {
-			c.fail("cdn.provider", "%q is not available; use cloudflare", p.CDN.Provider)
-		}
-		c.warn("cdn", "is not acted on by this version; the emergency page is served by the balancer")
 	}
 }

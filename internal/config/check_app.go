@@ -118,8 +118,8 @@ func (c *checker) server(section string, processes, concurrency int, health stri
 }
 
 func (c *checker) url(key, value string) {
-	if !urlPath.MatchString(value) {
-		c.fail(key, "%q is not a URL path; write it like /up", value)
+	if err := CheckPath(value, true); err != nil {
+		c.fail(key, "%v", err)
 	}
 }
 

@@ -25,29 +25,32 @@ const (
 
 // Config is primetime.yaml with its defaults filled in.
 type Config struct {
-	Name        string       `json:"name"`
-	Requires    string       `json:"requires"`
-	Domain      string       `json:"domain"`
-	Provider    Provider     `json:"provider"`
-	App         App          `json:"app"`
-	Services    []Service    `json:"services"`
-	Deploy      Deploy       `json:"deploy"`
-	Web         Pool         `json:"web"`
-	Balancer    Pool         `json:"balancer"`
-	Database    Database     `json:"database"`
-	Backups     Backups      `json:"backups"`
-	Memcached   Pool         `json:"memcached"`
-	Redis       Pool         `json:"redis"`
-	S3          S3           `json:"s3"`
-	Uploads     Uploads      `json:"uploads"`
-	Timeouts    Timeouts     `json:"timeouts"`
-	Cache       Cache        `json:"cache"`
-	Cron        []CronJob    `json:"cron"`
-	Mail        Mail         `json:"mail"`
-	Emergency   Emergency    `json:"emergency"`
-	WaitingRoom *WaitingRoom `json:"waiting_room"`
-	CDN         *CDN         `json:"cdn"`
-	Event       Event        `json:"event"`
+	Name           string       `json:"name"`
+	Requires       string       `json:"requires"`
+	Domain         string       `json:"domain"`
+	Aliases        []string     `json:"aliases"`
+	Provider       Provider     `json:"provider"`
+	App            App          `json:"app"`
+	Services       []Service    `json:"services"`
+	Deploy         Deploy       `json:"deploy"`
+	Web            Pool         `json:"web"`
+	Balancer       Pool         `json:"balancer"`
+	Database       Database     `json:"database"`
+	Backups        Backups      `json:"backups"`
+	Memcached      Pool         `json:"memcached"`
+	Redis          Pool         `json:"redis"`
+	S3             S3           `json:"s3"`
+	Uploads        Uploads      `json:"uploads"`
+	Timeouts       Timeouts     `json:"timeouts"`
+	Cache          Cache        `json:"cache"`
+	Cron           []CronJob    `json:"cron"`
+	Mail           Mail         `json:"mail"`
+	Emergency      Emergency    `json:"emergency"`
+	WaitingRoom    *WaitingRoom `json:"waiting_room"`
+	TLS            TLS          `json:"tls"`
+	TrustedProxies []string     `json:"trusted_proxies"`
+	CDN            *CDN         `json:"cdn"`
+	Event          Event        `json:"event"`
 }
 
 // Provider says where the machines come from.
@@ -126,12 +129,6 @@ type Timeouts struct {
 	Data    Duration `json:"data"`
 }
 
-// Cache lists the pages that are the same for every anonymous visitor.
-type Cache struct {
-	Pages []string `json:"pages"`
-	TTL   Duration `json:"ttl"`
-}
-
 // CronJob is a command that the cron leader runs on a schedule.
 type CronJob struct {
 	Name     string `json:"name"`
@@ -143,17 +140,6 @@ type CronJob struct {
 type Emergency struct {
 	Page       string   `json:"page"`
 	RetryAfter Duration `json:"retry_after"`
-}
-
-// WaitingRoom is checked, and not acted on.
-type WaitingRoom struct {
-	Paths []string `json:"paths"`
-	Rate  string   `json:"rate"`
-}
-
-// CDN is checked, and not acted on.
-type CDN struct {
-	Provider string `json:"provider"`
 }
 
 // Event holds the time zone that cron uses. Its schedule is checked, and not acted on.
@@ -186,7 +172,7 @@ func Defaults() Config {
 			Connect: seconds(2), Client: seconds(30), Queue: seconds(30), Request: seconds(60),
 			Boot: seconds(90), Step: seconds(120), Drain: seconds(600), Build: seconds(1800), Data: seconds(7200),
 		},
-		Cache:     Cache{TTL: seconds(10)},
+		Cache:     Cache{TTL: seconds(10), Stale: seconds(300)},
 		Emergency: Emergency{RetryAfter: seconds(30)},
 		Event:     Event{Timezone: "UTC"},
 	}
@@ -235,6 +221,7 @@ type Project struct {
 	Secrets       map[string]string
 	EmergencyPage []byte
 	MailCA        []byte
+	Edge          EdgeInputs
 	Warnings      []Problem
 }
 

@@ -166,10 +166,15 @@ func (c *checker) decodeMapping(node *yaml.Node, target reflect.Value, parent st
 	}
 }
 
+func keyOf(field reflect.StructField) string {
+	key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return key
+}
+
 func keysOf(section reflect.Type) []string {
 	var keys []string
 	for field := range section.Fields() {
-		keys = append(keys, field.Tag.Get("json"))
+		keys = append(keys, keyOf(field))
 	}
 	return keys
 }
@@ -188,7 +193,7 @@ func (c *checker) unknownKey(section reflect.Type, parent, name, key string) {
 // homesOf lists the places where a key of this name is valid.
 func homesOf(section reflect.Type, prefix, name string) (homes []string) {
 	for field := range section.Fields() {
-		key := field.Tag.Get("json")
+		key := keyOf(field)
 		if key == name {
 			homes = append(homes, prefix+key)
 		}

@@ -62,12 +62,17 @@ func (k Key) Public() []byte { return ssh.MarshalAuthorizedKey(k.Signer().Public
 // Private returns the key file that OpenSSH reads.
 func (k Key) Private() []byte { return pem.EncodeToMemory(must(ssh.MarshalPrivateKey(k.private, ""))) }
 
+// TLSKey is the key of a host's Certificate.
+func (s Seed) TLSKey(host string) *ecdsa.PrivateKey {
+	scalar := s.derive("tls " + host)
+	scalar[0] &= 0x7f // below the curve's order
+	return must(ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar))
+}
+
 // Certificate returns a self-signed TLS certificate and its key, in PEM, for a service inside the fleet.
 // The same host always gets the same bytes, so that converging twice changes nothing.
 func (s Seed) Certificate(host string) (certificate, key []byte) {
-	scalar := s.derive("tls " + host)
-	scalar[0] &= 0x7f // below the curve's order
-	private := must(ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar))
+	private := s.TLSKey(host)
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: host},
 		NotBefore: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), NotAfter: time.Date(2120, 1, 1, 0, 0, 0, 0, time.UTC),

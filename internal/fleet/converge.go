@@ -30,6 +30,8 @@ type goal struct {
 	// reshapesData lets the plan restart and rebuild nodes that hold data, and prunesData lets it remove those beyond
 	// the counts. No other command does either in passing.
 	reshapesData, prunesData bool
+	// tendsEdge lets the plan call the CDN and the certificate authority.
+	tendsEdge bool
 	// onlyBehind leaves alone an app that has the right generation, however it is doing.
 	onlyBehind bool
 	proposal   *proposal
@@ -114,12 +116,15 @@ func (p *planner) build(ctx context.Context) (err error) {
 		return err
 	}
 	p.planServices()
+	p.planStagedPage()
+	p.planCertificate()
 	p.planData()
 	p.planRollout()
 	p.planRouting()
 	p.planLeader()
 	p.planCommit()
 	p.planSettling()
+	p.planPurge()
 	return p.planRetirement()
 }
 

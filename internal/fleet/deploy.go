@@ -44,6 +44,7 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 	}
 	old, s := state.Settings, &g.settings
 	s.Config, s.Secrets, s.EmergencyPage, s.MailCA, s.Release.ID = project.Config, project.Secrets, project.EmergencyPage, project.MailCA, recipe.Release
+	s.Edge = project.Edge
 	f.access.Reporter.Hide(s.secretValues()...)
 	g.proposal = &proposal{recipe: recipe, project: s.bundle().fingerprint(), allAtOnce: options.AllAtOnce}
 	// `up` is also how a fleet is revived, so it must never bring back what was rolled back.
@@ -84,6 +85,9 @@ func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options Dep
 	was, now := f.state().Settings.Config, &g.settings.Config
 	now.Provider, now.Web, now.Balancer, now.Database = was.Provider, was.Web, was.Balancer, was.Database
 	now.Redis, now.Memcached = was.Redis, was.Memcached
+	if g.settings.CDN != nil || now.UsesCDN() { // a hotfix must not wait for the CDN, or leave it behind
+		now.CDN, now.Domain, now.Aliases = was.CDN, was.Domain, was.Aliases
+	}
 	g.proposal.localHook = f.localHook(project, "deploy.local_after", project.Deploy.LocalAfter, g.settings.Release.Version)
 	return f.rollOut(ctx, g, f.surveyForRollout(ctx))
 }

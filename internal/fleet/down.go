@@ -27,6 +27,7 @@ import (
 type DownOptions struct {
 	BackupDir string // empty for the default
 	Discard   bool
+	DNSBack   bool // the old host has the final data
 }
 
 // Down saves the fleet's data, proves the copy, and only then destroys the fleet.
@@ -35,6 +36,9 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
+		if err := f.refuseStrays(ctx); err != nil {
+			return Saved{}, err
+		}
 		var saved teardown
 		if state.Opened {
 			err := f.prepare(ctx)
@@ -50,7 +54,11 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		}
 	}
 	saved := f.state().Teardown.Saved
-	err := f.runStep(ctx, plan.Step{
+	var err error
+	if saved.Parked, err = f.leaveZone(ctx, options.DNSBack); err != nil {
+		return saved, fmt.Errorf("%w\nThe data is saved and the nodes are kept, since DNS may lead to them; run `primetime down` again", err)
+	}
+	err = f.runStep(ctx, plan.Step{
 		Node: "stack", Text: "destroy every node and the network", Timeout: f.timeouts().Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {
 			if err := f.stack.Destroy(ctx); err != nil {
@@ -59,6 +67,9 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 			return f.provider.Sweep(ctx)
 		},
 	})
+	if err == nil && f.state().CDN != nil && f.state().CDN.CutOver { // a balancer may have published itself at the last moment
+		_, err = f.leaveZone(ctx, options.DNSBack)
+	}
 	if err != nil {
 		return saved, err
 	}

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
+	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -37,25 +40,44 @@ func (f *Fleet) followEmergency(ctx context.Context, balancer string) error {
 	return err
 }
 
-// Emergency shows or ends the emergency page. It needs no lock, no engine and no node but the balancers.
-func (f *Fleet) Emergency(ctx context.Context, on bool) error {
+// Emergency shows or ends the emergency page. It needs no lock and no engine, and with a CDN no node at all.
+func (f *Fleet) Emergency(ctx context.Context, on, forceCDN bool) error {
 	saveErr := f.store.Save(emergencyFile, on)
-	ctx, cancel := context.WithTimeoutCause(ctx, glance, errors.New("no answer"))
+	var atCDN bool
+	var cdnErr error
+	var cdn sync.WaitGroup
+	cdn.Go(func() { atCDN, cdnErr = f.switchCDN(ctx, on, forceCDN) })
+	patience, cancel := briefly(ctx)
 	defer cancel()
 	outcomes, _ := wait.Map(f.Inventory().Role(topology.Balancer), func(balancer stacks.Machine) (error, error) {
-		return about(balancer.Name, remote.Do(ctx, f.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: on})), nil
+		return about(balancer.Name, remote.Do(patience, f.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: on})), nil
 	})
+	cdn.Wait()
 	missed := errors.Join(outcomes...)
-	if !slices.Contains(outcomes, nil) {
-		return errors.Join(errors.New("no balancer took the switch; it is recorded, and `primetime node start` or `primetime up` applies it"), missed, saveErr)
+	if !slices.Contains(outcomes, nil) && !atCDN {
+		return errors.Join(errors.New("no balancer took the switch; it is recorded, and `primetime node start` or `primetime up` applies it"), missed, cdnErr, saveErr)
 	}
 	if missed != nil {
 		f.warn("%v; it gets the switch from `primetime node start` or `primetime up`", missed)
+	}
+	if cdnErr != nil {
+		return fmt.Errorf("the balancers' page is %s, but %w", onOff(on), cdnErr)
 	}
 	if saveErr != nil {
 		return fmt.Errorf("the switch is %s, but was not recorded, so `primetime up` would undo it: %w", onOff(on), saveErr)
 	}
 	return nil
+}
+
+// BypassLink sets the operator's cookie in a browser.
+func (f *Fleet) BypassLink() string {
+	state, site := f.state(), f.Inventory().Entry.URL
+	if state.CDN != nil && state.CDN.CutOver {
+		if site = state.Settings.siteURL(); state.CDN.Site.Mechanism() == cloudflare.Assets {
+			f.warn("a free zone's page lets nobody past; first point %s at a balancer in your own hosts file", state.Settings.Config.Domain)
+		}
+	}
+	return site + nodeapi.BypassPath + roles.Fleet{Seed: state.Seed}.OperatorKey()
 }
 
 // InEmergency reports whether the operator has turned the page on. It asks no node.

@@ -5,16 +5,19 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
-// Files in the store. The emergency switch has its own, because it is written without the lock.
+// Files in the store. The emergency switch and the room's orders have their own, because they are written without
+// the lock.
 const (
 	recordFile    = "record"
 	emergencyFile = "emergency"
+	roomFile      = "room"
 )
 
 // record is what the operator has asked for, and the progress that must outlive a killed command.
@@ -43,9 +46,10 @@ type record struct {
 	History  history  `json:"history"`
 	Versions []string `json:"versions"` // all that ever went live, so that none comes to mean two things
 	// Project is the fingerprint of the bundle that the project last shipped. After a rollback it is not the live one.
-	Project  string    `json:"project"`
-	Restore  *restore  `json:"restore"`
-	Teardown *teardown `json:"teardown"`
+	Project  string     `json:"project"`
+	Restore  *restore   `json:"restore"`
+	Teardown *teardown  `json:"teardown"`
+	CDN      *footprint `json:"cdn"`
 }
 
 // settings is what `up` or `deploy` last put on the nodes. Other commands work from it, so that edits in the project never
@@ -55,6 +59,8 @@ type settings struct {
 	Secrets       map[string]string `json:"secrets"`
 	EmergencyPage []byte            `json:"emergency_page"`
 	MailCA        []byte            `json:"mail_ca"`
+	Edge          config.EdgeInputs `json:"edge"`
+	CDN           *cloudflare.Site  `json:"cdn"`
 
 	System string `json:"system"`
 	Image  string `json:"image"`
@@ -90,6 +96,8 @@ type Saved struct {
 	Rows      int    `json:"rows"`
 	Files     int    `json:"files"`
 	RedisKeys int    `json:"redis_keys,omitempty"`
+	// Parked means that the site shows the CDN's page until `dns restore`.
+	Parked bool `json:"parked,omitempty"`
 }
 
 func (s settings) secretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }

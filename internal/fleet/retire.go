@@ -161,9 +161,6 @@ func (p *planner) bequeath(ctx context.Context, name, heir string) (err error) {
 }
 
 func (p *planner) planEmptyBalancer(machine stacks.Machine) *plan.Step {
-	if !p.seen.answers(machine.Name) {
-		return nil
-	}
 	var closed []string
 	for _, other := range p.leaving {
 		closed = append(closed, other.Name)
@@ -172,6 +169,9 @@ func (p *planner) planEmptyBalancer(machine stacks.Machine) *plan.Step {
 		Node: machine.Name, Text: "finish its connections", Timeout: p.settings.Config.Timeouts.Drain.D(),
 		Needs: append(stepsOf(p.configured, p.role(topology.Balancer)), p.provisioned), After: stepsOf(p.admitted, p.inRotation()),
 		Run: func(ctx context.Context, say plan.Say) error {
+			if err := p.unpublish(ctx, machine.Name, say); err != nil || !p.seen.answers(machine.Name) {
+				return err
+			}
 			if err := p.provision(ctx, p.settings, nil, closed...); err != nil {
 				return err
 			}

@@ -44,7 +44,7 @@ func (p *planner) primeBalancer(ctx context.Context, name string) error {
 	return errors.Join(
 		remote.Do(ctx, p.Host(name), nodeapi.Route, nodeapi.Routing{Admit: p.servers(serving...)}),
 		remote.Do(ctx, p.Host(name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown}),
-		p.followEmergency(ctx, name))
+		p.followEmergency(ctx, name), p.followRoom(ctx, name))
 }
 
 func (p *planner) planRouting() {
@@ -62,7 +62,10 @@ func (p *planner) planRouting() {
 		shared := p.planSharedFiles(node)
 		p.admitted[node.Name] = p.step(plan.Step{
 			Node: node.Name, Text: "take traffic", Needs: append(stepsOf(p.configured, balancers), p.configured[node.Name], p.activated[node.Name], shared),
-			Run: func(ctx context.Context, _ plan.Say) error { return p.admit(ctx, balancers, node) },
+			Run: func(ctx context.Context, say plan.Say) error {
+				p.warmNode(ctx, node, say)
+				return p.admit(ctx, balancers, node)
+			},
 		})
 		if admit := p.admitted[node.Name]; node.Service == "" || p.seen[node.Name].Web.Generation != "" {
 			admit.Needs = append(admit.Needs, p.canaries...)

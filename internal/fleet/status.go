@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -89,6 +90,15 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	for _, machine := range inventory.Role(topology.DB) {
 		problem := seen[machine.Name].Database.BackupProblem
 		warn(problem != "", "the last scheduled backup on %s failed: %s", machine.Name, problem)
+	}
+	for _, machine := range inventory.Role(topology.Balancer) {
+		if served := seen[machine.Name].Certificate; served != nil {
+			warn(served.Missing && state.Settings.Config.UsesACME(), "%s has no certificate yet; see `primetime tls status`", machine.Name)
+			warn(time.Until(served.Expires) < 48*time.Hour, "the certificate on %s is valid only until %s", machine.Name, served.Expires.UTC().Format(time.DateTime+" MST"))
+		}
+	}
+	if orders, _ := f.roomOrders(); state.Settings.Config.WaitingRoom != nil {
+		warn(orders.Halt != "", "the waiting room is %s; `primetime room resume` opens it", orders.Halt)
 	}
 	warn(len(state.Adopting) > 0, "a load of data is not finished; unless it is running, `primetime up` finishes it")
 	warn(seen.silent(leader), "the cron leader is down; another node takes over within a minute")

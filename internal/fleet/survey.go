@@ -102,8 +102,8 @@ func (p *planner) fleet() roles.Fleet {
 	s, inventory, state, exact := p.settings, p.Inventory(), p.state(), p.goal
 	exact.spares = nil
 	fleet := roles.Fleet{
-		Config: s.Config, Secrets: s.Secrets, EmergencyPage: s.EmergencyPage, MailCA: s.MailCA,
-		Seed: state.Seed, Outside: inventory.Entry.Hosts, Counts: exact.counts(), Drained: state.Drained,
+		Config: s.Config, Secrets: s.Secrets, EmergencyPage: s.EmergencyPage, MailCA: s.MailCA, Edge: s.Edge, CDN: s.CDN,
+		Seed: state.Seed, Outside: inventory.Entry.Hosts, Public: inventory.Entry.Public, Counts: exact.counts(), Drained: state.Drained,
 	}
 	for _, machine := range inventory.Machines {
 		fleet.Machines = append(fleet.Machines, roles.Machine{Node: machine.Node, Address: machine.Address, MemoryMB: machine.Size.MemoryMB})

@@ -105,7 +105,10 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 	if g, err = f.propose(ctx, project, DeployOptions{}, true); err != nil {
 		return g, err
 	}
-	g.discard, g.reshapesData, g.prunesData = options.Discard, true, true
+	if g.settings.CDN, err = f.findSite(ctx, project); err != nil {
+		return g, err
+	}
+	g.discard, g.reshapesData, g.prunesData, g.tendsEdge = options.Discard, true, true, true
 	if project.Web.Nodes != old.Config.Web.Nodes {
 		g.web = project.Web.Nodes
 	}

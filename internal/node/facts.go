@@ -16,6 +16,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/replica"
+	"github.com/primetime-cli/primetime/internal/node/steward"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
@@ -42,6 +43,7 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 	var looks sync.WaitGroup
 	looks.Go(func() { facts.Web = app.Observe(ctx) })
 	looks.Go(func() { facts.Balancer = haproxy.Observe(ctx) })
+	looks.Go(func() { facts.Certificate = steward.Observe(ctx) })
 	looks.Go(func() { facts.Database = galera.Observe(ctx) })
 	enabled := system.Enabled()
 	states, err := system.States(ctx, enabled...)

@@ -15,11 +15,14 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/node/app"
 	"github.com/primetime-cli/primetime/internal/node/backups"
+	"github.com/primetime-cli/primetime/internal/node/cache"
 	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/lobby"
 	"github.com/primetime-cli/primetime/internal/node/mail"
 	"github.com/primetime-cli/primetime/internal/node/redis"
+	"github.com/primetime-cli/primetime/internal/node/steward"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
@@ -30,8 +33,8 @@ type lock string
 
 const (
 	unlocked lock = ""
-	services lock = "services" // the app, the database and the other units
-	routing  lock = "routing"  // separate, so that `emergency` never waits for a deploy
+	services lock = "services"          // the app, the database and the other units
+	routing  lock = nodeapi.RoutingLock // separate, so that `emergency` never waits for a deploy
 	files    lock = "files"
 )
 
@@ -71,9 +74,16 @@ func operations() []operation {
 		upload(nodeapi.MergeFiles, files, app.MergeFiles),
 		query(nodeapi.Spool, unlocked, mail.Spool),
 		query(nodeapi.TestMail, unlocked, mail.Test),
+		command(nodeapi.PurgeNode, unlocked, cache.Purge),
+		query(nodeapi.WarmNode, unlocked, cache.WarmNode),
 
 		command(nodeapi.Route, routing, haproxy.Route),
 		command(nodeapi.SetSwitch, routing, haproxy.SetSwitch),
+		command(nodeapi.PurgeBalancer, unlocked, haproxy.Purge),
+		query(nodeapi.WarmBalancer, unlocked, cache.WarmBalancer),
+		command(nodeapi.Certify, unlocked, steward.Certify),
+		command(nodeapi.OrderRoom, unlocked, lobby.Order),
+		query(nodeapi.ViewRoom, unlocked, lobby.View),
 		download(nodeapi.ReadInbox, mail.ReadInbox),
 
 		command(nodeapi.SeedDatabase, services, galera.Seed),

@@ -52,15 +52,16 @@ type Resources struct{ CPUs, MemoryMB, OpenFiles int }
 // Facts is everything that one look at a node shows.
 type Facts struct {
 	Resources
-	Program   string               // the version of primetime-node that its units run
-	System    string               // the image layer that holds its packages
-	Stamps    map[string]string    // by service; absent if its files were edited since
-	Units     map[string]UnitState // of each unit that should run
-	Web       WebFacts
-	Balancer  BalancerFacts
-	Database  DatabaseFacts
-	Replica   ReplicaFacts
-	LeadsCron bool // with an external database
+	Program     string               // the version of primetime-node that its units run
+	System      string               // the image layer that holds its packages
+	Stamps      map[string]string    // by service; absent if its files were edited since
+	Units       map[string]UnitState // of each unit that should run
+	Web         WebFacts
+	Balancer    BalancerFacts
+	Certificate *CertificateFacts
+	Database    DatabaseFacts
+	Replica     ReplicaFacts
+	LeadsCron   bool // with an external database
 }
 
 // UnitState is how a unit is doing.

@@ -6,6 +6,7 @@ package nodeapi
 import (
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/room"
 	"github.com/primetime-cli/primetime/internal/tree"
 )
 
@@ -84,12 +85,21 @@ var (
 	// Spool reports the waiting mail, and first retries it if asked to.
 	Spool    = Op[bool, MailSpool]{"spool"}
 	TestMail = Op[Envelope, string]{"test-mail"}
+	// PurgeNode takes a regular expression for URLs.
+	PurgeNode = Op[string, None]{"purge-node"}
+	WarmNode  = Op[Warming, Warmed]{"warm-node"}
 )
 
 // Operations on a balancer.
 var (
-	Route     = Op[Routing, None]{"route"}
-	SetSwitch = Op[Switch, None]{"set-switch"}
+	Route         = Op[Routing, None]{"route"}
+	SetSwitch     = Op[Switch, None]{"set-switch"}
+	PurgeBalancer = Op[None, None]{"purge-balancer"}
+	WarmBalancer  = Op[Warming, Warmed]{"warm-balancer"}
+	Certify       = Op[CertificateWant, None]{"certify"}
+	OrderRoom     = Op[room.Orders, None]{"order-room"}
+	// ViewRoom waits until the orders given at a time are in force.
+	ViewRoom = Op[room.Instant, RoomView]{"view-room"}
 	// ReadInbox writes each caught mail as a line of JSON.
 	ReadInbox = Stream[None]{"read-inbox"}
 )

@@ -24,7 +24,12 @@ const (
 	BalancerMaster  = "/run/haproxy/master.sock"
 	RoutesFile      = StateDir + "/routes.map"
 	ServersFile     = StateDir + "/servers.cfg"
+	InsideSocket    = "/run/haproxy/inside.sock"
+	RoomSocket      = "/run/primetime-room.sock"
+	CertificatesDir = "/etc/haproxy/ordered"
 
+	RoomFile    = ConfigDir + "/room.json"
+	StewardFile = ConfigDir + "/steward.json"
 	CronFile    = ConfigDir + "/cron.json"
 	InboxFile   = ConfigDir + "/inbox.json"
 	MembersFile = ConfigDir + "/members.json"
@@ -48,6 +53,7 @@ const (
 	CachePort     = 6081 // Varnish, for the balancers
 	CacheAdmin    = "127.0.0.1:6083"
 	MonitorPort   = 9200
+	RoomPort      = 9300
 	InboxPort     = 2525
 	HandoverPort  = 4445
 	SyncthingPort = 22000
@@ -60,6 +66,7 @@ const (
 // Units that operations name.
 const (
 	BalancerUnit  = "haproxy.service"
+	StewardUnit   = "primetime-steward.service"
 	QueueUnit     = "primetime-queue.service"
 	AppUnits      = "primetime-app@*.service"
 	WorkerUnit    = "primetime-worker.service"

@@ -24,6 +24,12 @@ type Backend struct {
 // MainBackend takes what no service does.
 const MainBackend = "web"
 
+// StaleBackend takes cacheable requests while no app is healthy.
+const StaleBackend = "stale_pages"
+
+// RoutingLock is held by whatever changes a running balancer.
+const RoutingLock = "routing"
+
 // SwitchName names a reason for a balancer to show the emergency page.
 type SwitchName string
 

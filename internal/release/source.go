@@ -40,7 +40,7 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 	}
 	kept := roles.KeptFolders(project.App)
 	private := map[string]bool{}
-	for _, name := range []string{project.File, project.App.Secrets, BackupFolder} {
+	for _, name := range []string{project.File, project.App.Secrets, project.TLS.Key, project.TLS.Certificate, BackupFolder} {
 		if resolved, err := filepath.EvalSymlinks(project.Path(name)); name != "" && err == nil {
 			private[resolved] = true
 		}

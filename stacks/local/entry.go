@@ -44,10 +44,11 @@ func (e entry) Inspect(context.Context, stacks.EntrySpec) (stacks.Condition, err
 func (e entry) Ensure(ctx context.Context, spec stacks.EntrySpec) (stacks.Entry, error) {
 	before, _ := readJSON[routes](e.file()) // there is none at first
 	now := routes{Namespace: e.namespace(), Port: before.Port, Outside: before.Outside, Forwards: map[string]string{}}
+	made := stacks.Entry{Hosts: map[string]string{}, Public: map[string]string{}}
 	for _, balancer := range spec.Balancers {
-		now.Balancers = append(now.Balancers, address(hostNumber(balancer)).IP.String()+":80")
+		made.Public[balancer.Name] = address(hostNumber(balancer)).IP.String()
+		now.Balancers = append(now.Balancers, made.Public[balancer.Name])
 	}
-	made := stacks.Entry{Hosts: map[string]string{}}
 	for _, forward := range spec.Forwards {
 		if !slices.Contains(now.Outside, forward.Host) {
 			now.Outside = append(now.Outside, forward.Host)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/primetime-cli/primetime/internal/relay"
 )
@@ -46,17 +47,42 @@ func RunGateway(file string) error {
 	}
 }
 
-// dialBalancer tries each in turn, as a browser does with a name that has several addresses.
-func (g *gateway) dialBalancer(net.Conn) (conn net.Conn, _ func(), err error) {
+// portFor lets one published port serve both of a balancer's: a TLS handshake starts with a byte that no method does.
+func portFor(visitor net.Conn) (string, error) {
+	const handshake = 0x16
+	raw, err := visitor.(*net.TCPConn).SyscallConn()
+	if err != nil {
+		return "", err
+	}
+	var first [1]byte
+	_ = visitor.SetReadDeadline(time.Now().Add(30 * time.Second))
+	err = raw.Read(func(socket uintptr) bool {
+		_, _, err := unix.Recvfrom(int(socket), first[:], unix.MSG_PEEK)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = errors.Join(err, visitor.SetReadDeadline(time.Time{})); first[0] == handshake {
+		return "443", err
+	}
+	return "80", err
+}
+
+// dialBalancer does as a browser does with a name that has several addresses: it is soon on to the next.
+func (g *gateway) dialBalancer(visitor net.Conn) (conn net.Conn, _ func(), err error) {
+	port, err := portFor(visitor)
+	if err != nil {
+		return nil, nil, err
+	}
 	current, first := g.routes.Load(), g.turn.Add(1)
 	err = errors.New("no balancer")
-	for i := range uint64(len(current.Balancers)) {
-		target := current.Balancers[(first+i)%uint64(len(current.Balancers))]
-		if conn, err = current.Namespace.dial(context.Background(), target, 3500*time.Millisecond); err == nil {
-			break
+	for _, patience := range []time.Duration{200 * time.Millisecond, 3500 * time.Millisecond} {
+		for i := range uint64(len(current.Balancers)) {
+			target := current.Balancers[(first+i)%uint64(len(current.Balancers))]
+			if conn, err = current.Namespace.dial(context.Background(), net.JoinHostPort(target, port), patience); err == nil {
+				return conn, nil, nil
+			}
 		}
 	}
-	return conn, nil, err
+	return nil, nil, err
 }
 
 func (g *gateway) followForwards(current routes) {

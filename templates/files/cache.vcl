@@ -1,5 +1,7 @@
 vcl 4.1;
 
+import std;
+
 backend nginx {
     .path = "{{.NginxSocket}}";
     .connect_timeout = {{ms .Timeouts.Connect}};
@@ -9,22 +11,26 @@ backend nginx {
 
 sub vcl_recv {
     if (req.method == "BAN" && local.socket == "admin") {
-        ban("obj.status != 0");
-        return (synth(200));
+        if (std.ban("obj.http.Primetime-URL ~ " + req.http.{{.PurgeHeader}})) {
+            return (synth(200));
+        }
+        return (synth(400, std.ban_error()));
     }
     # Varnish has just appended the balancer's address.
     set req.http.X-Forwarded-For = req.http.X-Real-IP;
     if (req.http.Upgrade ~ "(?i)websocket") {
         return (pipe);
     }
-{{- if .Pages}}
-    if (req.url ~ "{{.Pages}}" && (req.method == "GET" || req.method == "HEAD") && !req.http.Authorization &&
-        (!req.http.Cookie || req.http.Cookie ~ "^(\s*({{.AnalyticsCookies}})=[^;]*(;|$))*$")) {
-        unset req.http.Cookie;
-        return (hash);
+    if (!req.http.{{.CacheableHeader}}) {
+        return (pass);
     }
-{{- end}}
-    return (pass);
+    # The app sees nothing by which one visitor could choose what the others get.
+    unset req.http.Cookie;
+    unset req.http.Authorization;
+    unset req.http.X-Original-URL;
+    unset req.http.X-Rewrite-URL;
+    unset req.http.X-HTTP-Method-Override;
+    return (hash);
 }
 
 sub vcl_pipe {
@@ -43,15 +49,31 @@ sub vcl_backend_response {
     if (beresp.status >= 500 && bereq.is_bgfetch) {
         return (abandon);
     }
+    set beresp.http.Primetime-URL = bereq.url;
     set beresp.ttl = {{ms .TTL}};
-    set beresp.grace = 1m;
-    if (beresp.status != 200 || beresp.http.Set-Cookie || beresp.http.Cache-Control ~ "(?i)no-store" || beresp.http.Vary == "*") {
+    set beresp.grace = {{ms .Stale}};
+    if (bereq.http.{{.CacheableHeader}} == "{{.CookielessPage}}" && beresp.status == 200) {
+        unset beresp.http.Set-Cookie;
+    } else if (beresp.http.Cache-Control ~ "(?i)no-store") {
+        set beresp.uncacheable = true;
+    }
+    if (bereq.http.{{.CacheableHeader}} == "{{.Asset}}") {
+        # Only its name makes this an asset, so it must also say that it can be shared. nginx does, for a file.
+        if (beresp.http.Cache-Control !~ "(?i)public" || beresp.http.Cache-Control ~ "(?i)private|no-cache|max-age=0") {
+            set beresp.uncacheable = true;
+        }
+        set beresp.grace = 0s;
+    }
+    if (beresp.status != 200 || beresp.http.Set-Cookie || beresp.http.Vary == "*" || std.integer(beresp.http.Content-Length, 0) > 8000000) {
         set beresp.uncacheable = true;
     }
     return (deliver);
 }
 
 sub vcl_backend_error {
+    if (bereq.is_bgfetch) {
+        return (abandon);
+    }
     set beresp.status = 502;
     set beresp.ttl = 0s;
     return (deliver);
@@ -59,4 +81,29 @@ sub vcl_backend_error {
 
 sub vcl_deliver {
     unset resp.http.Via;
+    unset resp.http.X-Varnish;
+    unset resp.http.Primetime-URL;
+    unset resp.http.Primetime-Own-Vary;
+    if (obj.uncacheable) {
+        set resp.http.Primetime-Cache = "bypass";
+        return (deliver);
+    }
+    set resp.http.Primetime-Cache = "miss";
+    if (obj.hits > 0) {
+        set resp.http.Primetime-Cache = "node";
+    }
+    # The balancer may keep it while it is fresh, unless it varies by something that is not in the balancer's key.
+    std.collect(resp.http.Vary);
+    if (!resp.http.Vary || resp.http.Vary ~ "(?i)^((accept-encoding|cookie|authorization)[, ]*)*$") {
+        std.collect(resp.http.Cache-Control);
+        set resp.http.Primetime-Own-Control = regsub(resp.http.Cache-Control, "^$", "no-cache");
+        set resp.http.Primetime-Own-Vary = regsub(resp.http.Vary, "^$", "Accept-Encoding");
+        set resp.http.Cache-Control = "s-maxage=1";
+        if (obj.ttl > 1s) {
+            set resp.http.Cache-Control = "s-maxage=" + std.integer(duration=obj.ttl);
+        }
+        unset resp.http.Vary;
+        unset resp.http.Pragma;
+        unset resp.http.Age;
+    }
 }

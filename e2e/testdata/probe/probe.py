@@ -153,6 +153,23 @@ class Probe(BaseHTTPRequestHandler):
             text = f"{EDITION} {time.time_ns()} {self.headers['Cookie']} /style-{EDITION}.css"
             if "login" in query:
                 headers["Set-Cookie"] = f"session={time.time_ns()}"
+        elif url.path.startswith("/cached/") or url.path == "/drawn.png":
+            # It says who asked, which is what a cache must never pass on.
+            with open("/tmp/rendered", "a") as log:
+                print(self.path, file=log)
+            time.sleep(float(query.get("seconds", 0)))
+            text = f"{NODE} {time.time_ns()} {self.path} {self.headers['Cookie']} {self.headers['Authorization']} {self.headers['X-Forwarded-Proto']}"
+            if "vary" in query:
+                headers["Vary"], text = query["vary"], f"{text} {self.headers[query['vary']]}"
+            if "control" in query:
+                headers["Cache-Control"] = query["control"]
+            if "token" in query:
+                headers["Set-Cookie"] = f"token={self.headers['X-Visitor']}"
+            if os.path.exists("/tmp/failing"):
+                status = 500
+            text += " " + "." * int(query.get("pad", 0))
+        elif "checkout" in url.path:
+            text = f"{NODE} {self.command} {body.decode()} {self.headers['X-Forwarded-For']} {self.headers['X-Forwarded-Proto']}"
         elif url.path != "/":
             status = 404
         self.send_response(status)

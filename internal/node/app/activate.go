@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/node/cache"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -149,7 +149,7 @@ func followWithQueue(ctx context.Context, s slot, before nodeapi.Tally) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(system.WriteJSON(switchFile, now), dropPages(ctx))
+	return errors.Join(system.WriteJSON(switchFile, now), cache.Purge(ctx, nodeapi.EveryURL))
 }
 
 // followWithWorker does not wait: the old worker takes as long as its job does.
@@ -165,15 +165,6 @@ func followWithWorker(ctx context.Context, app nodeapi.App) error {
 		job = system.StartJob
 	}
 	return errors.Join(system.Enable(nodeapi.WorkerUnit), system.Begin(ctx, job, nodeapi.WorkerUnit))
-}
-
-// dropPages causes no stampede: Varnish fetches each page once, however many visitors ask.
-func dropPages(ctx context.Context) error {
-	_, _, err := fetch(ctx, "BAN", "http://"+nodeapi.CacheAdmin+"/", http.Header{})
-	if errors.Is(err, syscall.ECONNREFUSED) { // a Varnish that is not running has none
-		return nil
-	}
-	return err
 }
 
 // servers returns the queue's view of the slot's ports, which is none if the queue is not running.

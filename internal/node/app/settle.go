@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/node/cache"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -65,7 +66,7 @@ func drain(ctx context.Context, idle slot) error {
 	if err := queue.SetStates(ctx, idle.servers(ctx), "maint"); err != nil {
 		return err
 	}
-	return errors.Join(dropPages(ctx), idle.stop(ctx)) // again, for pages that it was still rendering
+	return errors.Join(cache.Purge(ctx, nodeapi.EveryURL), idle.stop(ctx)) // again, for pages that it was still rendering
 }
 
 // prune removes releases, whole or half made, unless a long job or a console is still working in one.

@@ -22,15 +22,18 @@ type status struct {
 	primary bool
 	synced  bool // or a donor, which keeps serving
 	members []string
+	gaveUp  bool // Galera has closed, and will not try the cluster again
 }
 
 func readStatus(ctx context.Context, db *sql.DB) (s status, err error) {
 	var name, value string
-	err = sqldump.EachRow(ctx, db, `SHOW GLOBAL STATUS WHERE Variable_name IN ('wsrep_cluster_status', 'wsrep_local_state', 'wsrep_incoming_addresses')`,
+	err = sqldump.EachRow(ctx, db, `SHOW GLOBAL STATUS WHERE Variable_name IN ('wsrep_cluster_status', 'wsrep_local_state', 'wsrep_incoming_addresses', 'wsrep_connected')`,
 		[]any{&name, &value}, func() error {
 			switch name {
 			case "wsrep_cluster_status":
 				s.primary = value == "Primary"
+			case "wsrep_connected":
+				s.gaveUp = value == "OFF"
 			case "wsrep_local_state":
 				const donor, synced = "2", "4"
 				s.synced = value == synced || value == donor

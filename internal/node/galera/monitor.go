@@ -35,11 +35,12 @@ type monitor struct {
 	members    nodeapi.Members
 	writerSeen time.Time
 	beaten     time.Time
+	connected  time.Time
 }
 
 // Monitor runs until ctx ends.
 func Monitor(ctx context.Context) (err error) {
-	m := &monitor{Beacon: NewBeacon(), db: Root(""), self: system.Hostname(), writerSeen: time.Now()}
+	m := &monitor{Beacon: NewBeacon(), db: Root(""), self: system.Hostname(), writerSeen: time.Now(), connected: time.Now()}
 	if m.members, err = system.ReadJSON[nodeapi.Members](nodeapi.MembersFile); err != nil {
 		return err
 	}
@@ -62,6 +63,9 @@ func (m *monitor) look(forever context.Context) {
 	if err == nil {
 		err = m.db.QueryRowContext(ctx, "SELECT @@read_only").Scan(&readOnly)
 	}
+	if err != nil || !state.gaveUp {
+		m.connected = time.Now()
+	}
 	if err != nil { // a dead server refuses connections by itself, and a slow one may recover
 		m.writerSeen = time.Now()
 		return
@@ -70,6 +74,7 @@ func (m *monitor) look(forever context.Context) {
 		m.writerSeen = time.Now()
 		m.Say(Verdict{})
 		m.standBack(ctx, readOnly)
+		m.reviveIfGivenUp(ctx)
 		return
 	}
 	var writer string
@@ -100,6 +105,19 @@ func (m *monitor) look(forever context.Context) {
 		m.beaten = time.Now()
 		_, _ = m.db.ExecContext(ctx, "UPDATE primetime.heartbeat SET at = ?", m.beaten.UnixMilli()) // a missed beat shows as lag
 	}
+}
+
+// reviveIfGivenUp has systemd start the server afresh. After a failed join, or a write that it could not apply, it
+// would stay up for ever outside the cluster.
+func (m *monitor) reviveIfGivenUp(ctx context.Context) {
+	if time.Since(m.connected) < patience/3 {
+		return
+	}
+	if states, _ := system.States(ctx, nodeapi.DatabaseUnit); states[nodeapi.DatabaseUnit] == nodeapi.Running {
+		log.Print("MariaDB has left the cluster for good, and is restarted")
+		_ = kill(ctx) // a later look tries again
+	}
+	m.connected = time.Now()
 }
 
 // claim is needed even when the row names this node: it may be an old row, read while catching up.

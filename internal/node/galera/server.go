@@ -67,11 +67,17 @@ func Halt(ctx context.Context, _ nodeapi.None) error {
 	}
 	return wait.Until(ctx, 100*time.Millisecond, func() error {
 		states, err := system.States(ctx, nodeapi.DatabaseUnit)
-		if err != nil || states[nodeapi.DatabaseUnit] == nodeapi.Stopped {
+		if err != nil {
 			return err
+		} else if states[nodeapi.DatabaseUnit] == nodeapi.Stopped {
+			return os.RemoveAll(viewFile) // or it would try to restore its old majority while it joins the new one
 		}
-		return errors.Join(errors.New("MariaDB has not stopped"), system.Stream(ctx, nil, nil, "systemctl", "kill", "--signal=KILL", nodeapi.DatabaseUnit))
+		return errors.Join(errors.New("MariaDB has not stopped"), kill(ctx))
 	})
+}
+
+func kill(ctx context.Context) error {
+	return system.Stream(ctx, nil, nil, "systemctl", "kill", "--signal=KILL", nodeapi.DatabaseUnit)
 }
 
 func parsePosition(match []string) nodeapi.Position {

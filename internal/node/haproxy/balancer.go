@@ -19,10 +19,7 @@ func SetSwitch(ctx context.Context, s nodeapi.Switch) error {
 		content, command = "on\n", "add acl "+s.Name.File()+" on"
 	}
 	// The running process first: a full disk must not keep the page from showing.
-	err := balancer.tell(ctx, command)
-	if errors.Is(err, ErrNotRunning) {
-		err = nil
-	}
+	err := unlessStopped(balancer.tell(ctx, command))
 	return errors.Join(err, system.WriteFile(s.Name.File(), []byte(content), 0o644))
 }
 

@@ -31,7 +31,7 @@ func serves(server nodeapi.Server, backend string) bool {
 }
 
 func (t table) backends() []nodeapi.Backend {
-	byName := map[string]nodeapi.Backend{nodeapi.MainBackend: {Name: nodeapi.MainBackend}}
+	byName := map[string]nodeapi.Backend{nodeapi.MainBackend: {Name: nodeapi.MainBackend}, nodeapi.StaleBackend: {Name: nodeapi.StaleBackend}}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t))) {
 		for _, backend := range t[name].Backends {
 			byName[backend.Name] = backend
@@ -63,7 +63,11 @@ const stickyRules = `    balance hdr(` + nodeapi.ClientHeader + `)
 func (t table) write() error {
 	var settings, routes []byte
 	for _, backend := range t.backends() {
-		if settings = fmt.Appendf(settings, "backend %s from web\n", backend.Name); backend.Sticky {
+		defaults := nodeapi.MainBackend
+		if backend.Name == nodeapi.StaleBackend {
+			defaults = backend.Name
+		}
+		if settings = fmt.Appendf(settings, "backend %s from %s\n", backend.Name, defaults); backend.Sticky {
 			settings = append(settings, stickyRules...)
 		}
 		for _, name := range slices.Sorted(maps.Keys(t)) {
@@ -99,7 +103,7 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 	running := map[string]bool{}
 	for _, stat := range stats {
 		id := stat.Backend + "/" + stat.Server
-		if running[id] = true; stat.Backend == "page" || serves(t[stat.Server], stat.Backend) || strings.HasPrefix(stat.Status, "MAINT") {
+		if running[id] = true; !stat.isNode() || serves(t[stat.Server], stat.Backend) || strings.HasPrefix(stat.Status, "MAINT") {
 			continue
 		}
 		// Maintenance also ends the checks, but would cut requests that are still running.
@@ -123,11 +127,14 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 	return err
 }
 
+// isNode is false for the balancer's own page server and waiting room.
+func (s Stat) isNode() bool { return s.Backend != "page" && s.Backend != "waiting_room" }
+
 // describe sums up each node over its backends.
 func (t table) describe(stats []Stat) map[string]nodeapi.ServerFacts {
 	servers, up := map[string]nodeapi.ServerFacts{}, map[string]int{}
 	for _, stat := range stats {
-		if stat.Backend == "page" {
+		if !stat.isNode() {
 			continue
 		}
 		server, admitted := t[stat.Server]

@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/primetime-cli/primetime/internal/cloudflare"
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/store"
+	"github.com/primetime-cli/primetime/internal/userfs"
+)
+
+const parkedFormat = 1
+
+// parked is the footprint of a fleet that is gone, less its token. The site shows the CDN's page meanwhile.
+type parked struct {
+	Format int `json:"format"`
+	footprint
+}
+
+func parkedPath(location store.Location) string {
+	return filepath.Join(filepath.Dir(location.Config), release.BackupFolder, location.Name+"-"+location.Environment+".dns.json")
+}
+
+// readParked returns nil if no site is parked.
+func readParked(location store.Location) (*parked, error) {
+	path := parkedPath(location)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var left parked
+	if err == nil {
+		err = json.Unmarshal(text, &left)
+	}
+	if err == nil && left.Format != parkedFormat {
+		err = fmt.Errorf("its format is %d, and this version reads %d", left.Format, parkedFormat)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the replaced DNS records in %s: %w; put the file back as `down` wrote it", path, err)
+	}
+	return &left, nil
+}
+
+func removeParked(location store.Location) error { return os.Remove(parkedPath(location)) }
+
+// leaveZone ends with no record on the fleet's addresses. It reports whether the site is left parked.
+func (f *Fleet) leaveZone(ctx context.Context, dnsBack bool) (isParked bool, err error) {
+	edge := f.state().CDN
+	if edge == nil {
+		return false, nil
+	}
+	left, err := readParked(f.access.Location)
+	if err != nil {
+		return false, err
+	}
+	if left != nil && !edge.CutOver && left.Site.Label == edge.Site.Label { // the last fleet's page and records are still there
+		edge = &footprint{Site: edge.Site, Detours: edge.Detours, CutOver: true, Replaced: left.Replaced}
+	}
+	client, text := f.cdn(), "put the zone back as it was"
+	if isParked = edge.CutOver && !dnsBack; isParked {
+		text = "show the emergency page, and take the balancers out of DNS"
+	}
+	return isParked, f.runStep(ctx, plan.Step{Node: "cdn", Text: text, Kind: plan.Gate, Timeout: f.timeouts().Step.D(), Run: func(ctx context.Context, _ plan.Say) error {
+		if isParked {
+			return f.park(ctx, client, *edge)
+		}
+		if err := clearZone(ctx, client, edge.Replaced, true); err != nil || left == nil || left.Site.Label != edge.Site.Label {
+			return err
+		}
+		return removeParked(f.access.Location)
+	}})
+}
+
+func (f *Fleet) park(ctx context.Context, client *cloudflare.Client, edge footprint) error {
+	edge.Site.Token = ""
+	text, err := json.MarshalIndent(parked{parkedFormat, edge}, "", "  ")
+	if _, dirErr := f.backupDir(""); errors.Join(err, dirErr) != nil {
+		return errors.Join(err, dirErr)
+	}
+	if err := userfs.WriteFile(parkedPath(f.access.Location), text); err != nil {
+		return err
+	}
+	if err := client.Show(ctx, true); err != nil {
+		return err
+	}
+	return errors.Join(client.Point(ctx, []string{cloudflare.Nowhere}, nil), clearChallenges(ctx, client))
+}
+
+// RestoreParked leads a parked site's DNS back, which needs no fleet. With everything it removes the page too.
+func RestoreParked(ctx context.Context, access Access, everything bool) error {
+	left, err := readParked(access.Location)
+	if err != nil || left == nil {
+		return err
+	}
+	if left.Site.Token = config.Token(); left.Site.Token == "" {
+		return fault.Usage("the token went with the fleet; set %s", config.TokenVariable)
+	}
+	if err := clearZone(ctx, left.Site.Open(left.Detours), left.Replaced, everything); err != nil {
+		return err
+	}
+	return removeParked(access.Location)
+}
+
+// IsParked reports whether a `down` has left the site on the CDN's page.
+func IsParked(location store.Location) bool {
+	_, err := os.Stat(parkedPath(location))
+	return err == nil
+}
