@@ -55,7 +55,7 @@ func pageRules(cache config.Cache) []templates.PageRule {
 func (n Node) cacheRules() templates.CacheRules {
 	cache := n.Config.Cache
 	return templates.CacheRules{
-		MB: min(max(16, n.MemoryMB/16), 1024), Pages: pageRules(cache), Assets: assetPattern(), AssetKind: string(nodeapi.Asset),
+		EraFile: nodeapi.CacheEraFile, MB: min(max(16, n.MemoryMB/16), 1024), Pages: pageRules(cache), Assets: assetPattern(), AssetKind: string(nodeapi.Asset),
 		PersonalCookie: `(^|;)\s*(?!` + namesPattern(harmlessCookies, cache.IgnoreCookies) + `=)[^;\s]`,
 		Campaign:       `(^|&)` + namesPattern(campaignParameters, cache.IgnoreParameters) + `=[^&]*`,
 	}

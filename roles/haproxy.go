@@ -32,6 +32,7 @@ func (n Node) balancer() nodeapi.Service {
 		proxies = slices.Concat(proxies, n.CDN.Zone.Ranges)
 	}
 	trusted.Content = []byte(strings.Join(proxies, "\n") + "\n")
+	era := nodeapi.File{Path: nodeapi.CacheEraFile, Mode: publicMode, Content: []byte("era 0\n")}
 	certificates, certificateFiles := n.certificates()
 	room, roomFiles := n.roomRules()
 	rules := public(settings, templates.Balancer{
@@ -52,7 +53,7 @@ func (n Node) balancer() nodeapi.Service {
 	header := fmt.Appendf(nil, "HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/html; charset=utf-8\r\n"+
 		"Cache-Control: no-store\r\nRetry-After: %d\r\nContent-Length: %d\r\n\r\n", n.retryAfter(), len(page))
 	return daemon(nodeapi.BalancerUnit, haproxyUnit("HAProxy, the balancer", nodeapi.BalancerMaster, settings, nodeapi.ServersFile), nodeapi.Reload,
-		slices.Concat([]nodeapi.File{trusted, {Path: fallback, Mode: publicMode, Content: append(header, page...)}}, certificateFiles, roomFiles, []nodeapi.File{rules})...)
+		slices.Concat([]nodeapi.File{trusted, era, {Path: fallback, Mode: publicMode, Content: append(header, page...)}}, certificateFiles, roomFiles, []nodeapi.File{rules})...)
 }
 
 func (f Fleet) retryAfter() int { return max(1, int(f.Config.Emergency.RetryAfter.D().Seconds())) }

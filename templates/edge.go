@@ -22,8 +22,9 @@ type Balancer struct {
 // Operator is how the fleet's owner gets past the emergency page.
 type Operator struct{ Cookie, Path, Key string }
 
-// CacheRules says which requests are cacheable. All its texts but the kinds are regular expressions.
+// CacheRules says which requests are cacheable. Its patterns are regular expressions.
 type CacheRules struct {
+	EraFile                                     string // a map whose one value a purge changes
 	MB                                          int
 	Pages                                       []PageRule
 	Assets, AssetKind, PersonalCookie, Campaign string

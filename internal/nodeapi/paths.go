@@ -24,6 +24,7 @@ const (
 	BalancerMaster  = "/run/haproxy/master.sock"
 	RoutesFile      = StateDir + "/routes.map"
 	ServersFile     = StateDir + "/servers.cfg"
+	CacheEraFile    = "/etc/haproxy/cache-era.map"
 	InsideSocket    = "/run/haproxy/inside.sock"
 	RoomSocket      = "/run/primetime-room.sock"
 	CertificatesDir = "/etc/haproxy/ordered"

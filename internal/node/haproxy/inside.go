@@ -20,7 +20,7 @@ var Inside = &http.Transport{DisableKeepAlives: true, DisableCompression: true, 
 
 // Purge empties the balancer's cache, by changing a part of every key.
 func Purge(ctx context.Context, _ nodeapi.None) error {
-	return unlessStopped(balancer.tell(ctx, fmt.Sprintf("set var proc.purged int(%d)", time.Now().UnixMilli())))
+	return unlessStopped(balancer.tell(ctx, fmt.Sprintf("set map %s era %d", nodeapi.CacheEraFile, time.Now().UnixMilli())))
 }
 
 // ReloadBalancer has HAProxy read its files again, if it is running.
