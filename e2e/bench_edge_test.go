@@ -35,7 +35,7 @@ listen site
 
 // wrk returns requests a second, from inside the fleet's network.
 func (f *fleet) wrk(url string, headers ...string) float64 {
-	args := words("wrk --threads 1 --connections 64 --duration 4s")
+	args := words("wrk --threads 1 --connections 64 --duration 2s")
 	for _, header := range append(headers, "Accept-Encoding: gzip") {
 		args = append(args, "--header", header)
 	}
@@ -56,7 +56,7 @@ func TestBenchEdge(t *testing.T) {
 	_, _ = f.stranger().try(http.MethodGet, "/checkout", "") // takes the hour's one slot
 
 	var stock, cached, polls []float64
-	for range 5 {
+	for range 11 {
 		waiter := f.visitor()
 		equal(t, "the next poll", waiter.get("/checkout").header.Get("Retry-After"), "30")
 		stock = append(stock, f.wrk("http://10.77.1.1:8080/"))
