@@ -147,7 +147,7 @@ func purgingAndWarming(f *fleet) {
 }
 
 func stampede(f *fleet) {
-	f.configure(fmt.Sprintf(edgeConfig, "4s", ""))
+	f.configure(fmt.Sprintf(edgeConfig, "6s", ""))
 	f.up()
 	const visitors = 2000
 	wave := func() (slowest time.Duration) {
@@ -171,7 +171,7 @@ func stampede(f *fleet) {
 	}
 	cold := wave()
 	equal(f.t, "app requests on each node, cold", fmt.Sprint(f.rendered("/cached/slow")), "[1 1]")
-	time.Sleep(5 * time.Second)
+	time.Sleep(7 * time.Second)
 	expired := wave()
 	for _, count := range f.rendered("/cached/slow") {
 		if count > 2 {
@@ -185,7 +185,7 @@ func failingApp(f *fleet) {
 	v := f.stranger()
 	f.run("cache", "warm")
 	f.run("exec", "web", "--", "touch /tmp/failing /tmp/sick")
-	for end := time.Now().Add(6 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+	for end := time.Now().Add(7 * time.Second); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 		v.get("/cached/warm")
 	}
 	eventually(f.t, 20*time.Second, "the app to be given up", v.answers(http.StatusServiceUnavailable))

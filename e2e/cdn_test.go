@@ -99,6 +99,7 @@ func TestPublicSite(t *testing.T) {
 		scene{"a staged page", o.stagedPage},
 		scene{"the cut-over", o.cutOver},
 		scene{"a dead balancer", o.deadBalancer},
+		scene{"a balancer that leaves", o.leavingBalancer},
 		scene{"a dead fleet", o.deadFleet},
 		scene{"the way home", func(f *fleet) { o.wayHome(f, untouched) }})
 }
@@ -193,6 +194,18 @@ func (o *outside) deadBalancer(f *fleet) {
 	o.leadsTo(f.t, "[10.77.1.1 10.77.1.2]")
 }
 
+func (o *outside) leavingBalancer(f *fleet) {
+	config := o.config + acmeConfig + fmt.Sprintf(cdnConfig, "")
+	f.configure(config + "balancer: {nodes: 3}\n")
+	f.up()
+	equal(f.t, "the new balancer has the certificate", f.serial() != "", true)
+	o.leadsTo(f.t, "[10.77.1.1 10.77.1.2 10.77.1.3]")
+	f.run("node", "kill", "balancer-3")
+	f.configure(config + "balancer: {nodes: 1}\n")
+	f.up()
+	equal(f.t, "DNS as soon as they are gone", fmt.Sprint(o.Lookup(apex, "A")), "[10.77.1.1]")
+}
+
 // atTheEdge runs the staged script on Node, with an origin that answers 200.
 func atTheEdge(t *testing.T, script, method, url, cookie string) (r struct {
 	Status     int
@@ -239,7 +252,7 @@ func (o *outside) wayHome(f *fleet, untouched string) {
 		o.Records = records(o.Records)
 	}
 	stray(func(all []cloudflaretest.Object) []cloudflaretest.Object {
-		return slices.Insert(all, 0, cloudflaretest.Object{"type": "A", "name": "admin." + apex, "content": "10.77.1.2"})
+		return slices.Insert(all, 0, cloudflaretest.Object{"type": "A", "name": "admin." + apex, "content": "10.77.1.1"})
 	})
 	f.expect(3, words("down --yes"), "admin."+apex)
 	stray(func(all []cloudflaretest.Object) []cloudflaretest.Object { return all[1:] })

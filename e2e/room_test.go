@@ -116,9 +116,8 @@ func ticketsAndPasses(f *fleet) {
 		t.Errorf("the pass %s was answered with %q", pass, cookie)
 	}
 
-	// A crowd shows one ticket. The room is full, so those who are given a new one must wait.
+	// A crowd shows one ticket. Whoever it admits has it taken away; the rest count as newcomers.
 	f.run("node", "start", leader)
-	f.room("rate", "1/s")
 	ticket := holder.cookie("primetime_ticket")
 	f.room("resume")
 	var admitted atomic.Int64
@@ -127,7 +126,7 @@ func ticketsAndPasses(f *fleet) {
 		v := f.stranger()
 		crowd.Go(func() {
 			for range 8 {
-				if r, err := v.try(http.MethodGet, "/checkout", "", "Cookie", ticket); err == nil && r.status == http.StatusOK && !waits(r) {
+				if r, err := v.try(http.MethodGet, "/checkout", "", "Cookie", ticket); err == nil && !waits(r) && strings.Contains(fmt.Sprint(r.header["Set-Cookie"]), "primetime_ticket=;") {
 					admitted.Add(1)
 				}
 				time.Sleep(500 * time.Millisecond)

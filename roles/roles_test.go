@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"strings"
@@ -22,6 +23,7 @@ func TestGoldenFiles(t *testing.T) {
 	settings := config.Defaults()
 	settings.Name, settings.Domain, settings.App.Web, settings.App.Health = "shop", "shop.example", "serve", "/up"
 	settings.Cache.Pages = []string{"/", "/events/*"}
+	settings.WaitingRoom, settings.TLS.ACME = &config.WaitingRoom{Paths: []string{"/checkout*"}, Rate: "600/m"}, &config.ACME{}
 	settings.App.Shared, settings.Redis.Nodes, settings.Memcached.Nodes = []string{"uploads"}, 1, 1
 	settings.Database.Replicas = []config.ReplicaPool{{Name: "search", Nodes: 1}}
 	fleet := Fleet{Config: settings, Seed: credentials.Seed("golden"), Counts: topology.Counts{}}
@@ -36,7 +38,7 @@ func TestGoldenFiles(t *testing.T) {
 		var got []byte
 		for _, service := range node.Services() {
 			for _, file := range service.Files {
-				if got = fmt.Appendf(got, "==== %s %s\n", file.Path, file.Mode); file.Mode == publicMode && !bytes.Contains(file.Content, []byte("<html")) && !bytes.Contains(file.Content, []byte("BEGIN CERT")) {
+				if got = fmt.Appendf(got, "==== %s %s\n", file.Path, file.Mode); (file.Mode == publicMode || strings.HasSuffix(file.Path, ".cfg")) && !bytes.Contains(file.Content, []byte("<html")) && !bytes.Contains(file.Content, []byte("BEGIN CERT")) {
 					got = append(got, file.Content...)
 				}
 				if file.Mode == publicMode && bytes.Contains(file.Content, []byte(fleet.Accounts().AppPassword)) {
@@ -82,5 +84,33 @@ func TestPoolsShrinkToFitTheDatabase(t *testing.T) {
 		if got, said := node.environment()["DB_POOL"], node.Budget().Shortfall(); got != pool || !strings.Contains(said, warning) || (said == "") != (warning == "") {
 			t.Errorf("%d nodes get a pool of %s, and the warning %q", web, got, said)
 		}
+	}
+}
+
+// TestNoSpellingEscapesTheGuard respells guarded paths at random, in the ways that frameworks undo.
+func TestNoSpellingEscapesTheGuard(t *testing.T) {
+	patterns := []string{"/checkout*", "/cart/pay", "/orders/*", "/shop/*/buy", "/order.php", "/it%27s"}
+	listed, odd, suspect := regexp.MustCompile("(?is)"+guardedPattern(patterns)), regexp.MustCompile(oddPath), regexp.MustCompile("(?i)"+guardedWords(patterns))
+	guarded := func(path string) bool {
+		return listed.MatchString(path) || odd.MatchString(path) && suspect.MatchString(path)
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	for range 20_000 {
+		path := pick("", "", "/index.php", "//host")
+		for segment := range strings.SplitSeq(pick("checkout", "checkout/2", "cart/pay", "orders", "orders/7", "shop/mug/buy", "order.php/x", "it's"), "/") {
+			path += pick("/", "/", "/", "//", `\`, "/./", "/x/../", ";a=b/") + pick(segment, strings.ToUpper(segment))
+		}
+		if path += pick("", "/", ".json", ".", " ", "\x00", ";x", "/index.php"); !guarded(path) {
+			t.Fatalf("%q is not guarded", path)
+		}
+	}
+	for _, path := range []string{"/", "/cart", "/cart/payroll", "/ordersheet", "/help/checkout", "//assets/a.css"} {
+		if guarded(path) {
+			t.Errorf("%q is guarded", path)
+		}
+	}
+	if pattern := guardedPattern(patterns) + guardedWords(patterns); strings.ContainsAny(pattern, "' \n") {
+		t.Errorf("%s would end its quotes in HAProxy's config", pattern)
 	}
 }

@@ -60,7 +60,7 @@ func TestValuesAreReadAsWritten(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := fmt.Sprintln(p.Domain, p.App.Shared, p.App.Env, p.App.MaxUpload, p.Database, p.Balancer.Nodes, p.Cache.TTL.D(), p.Sender(), p.Secrets, len(p.Warnings))
-	if want := "shop.example.com [uploads] map[ON:no VERSION:1.10 ZIP:01234] 1073741824 {5 2cpu-4gb false [] []} 1 1m30s shop@example.com map[KEY:1] 4\n"; got != want {
+	if want := "shop.example.com [uploads] map[ON:no VERSION:1.10 ZIP:01234] 1073741824 {5 2cpu-4gb false [] []} 1 1m30s shop@example.com map[KEY:1] 3\n"; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 	stored, _ := json.Marshal(p.Config)
@@ -122,6 +122,15 @@ func TestProblemsNameLineKeyAndRemedy(t *testing.T) {
 		minimal + "uploads: {bucket: photos}":                                                     "needs AWS_ACCESS_KEY_ID",
 		minimal + "s3: {endpoint: example.com}":                                                   "is not a store's address",
 		minimal + "domain: https://shop.example":                                                  "no scheme",
+		minimal + "waiting_room: {paths: [/a], rate: 9000/s}":                                     "from 1/h to 2000/s",
+		minimal + "waiting_room: {rate: 1/s}":                                                     "list the paths to guard",
+		minimal + "waiting_room: {paths: [/a], rate: 1/s, opens: 2027-03-05 17:00}":               "add event.timezone",
+		minimal + "cache: {ignore_cookies: ['a|.*']}":                                             "is not a name",
+		minimal + "trusted_proxies: [10.0.0/8]":                                                   "not an address or a range",
+		minimal + "aliases: [www.shop.example]":                                                   "set domain",
+		minimal + "domain: a.example\ntls: {certificate: .env, key: .env}":                        "all as PEM",
+		minimal + "domain: a.example\ntls: {acme: {email: ops}}":                                  "like ops@example.com",
+		minimal + "cdn: {provider: cloudflare, api: 'http://a.example'}":                          "not an https:// address",
 		minimal + "cache: {ttl: 10}":                                                              "with a unit",
 		minimal + `cache: {pages: ['/"; evil']}`:                                                  "is not a path",
 		minimal + "provider: {kind: locl}":                                                        `did you mean "local"?`,

@@ -126,7 +126,7 @@ func (f *Fleet) switchCDN(ctx context.Context, on, force bool) (bool, error) {
 	switch edge := f.state().CDN; {
 	case edge == nil && force:
 		return false, fault.Usage("%s has no CDN page; add cdn to the config, and run `primetime up`", f.Name())
-	case edge == nil:
+	case edge == nil, !edge.CutOver && IsParked(f.access.Location): // a parked site has nothing behind the page
 		return false, nil
 	case on && !edge.CutOver && !force:
 		f.warn("the CDN's page stays off, because DNS does not lead to this fleet; --cdn turns it on anyway")

@@ -126,11 +126,24 @@ func (p *planner) unpublish(ctx context.Context, name string, say plan.Say) erro
 		}
 	}
 	public := p.Inventory().Entry.Public
-	var staying []string
-	for _, balancer := range p.role(topology.Balancer) {
-		staying = append(staying, public[balancer.Name])
+	var serving, kept, gone []string
+	for _, balancer := range p.Inventory().Role(topology.Balancer) {
+		if slices.Contains(p.staying, balancer.Node) {
+			serving = append(serving, public[balancer.Name])
+		}
+		if !slices.Contains(p.leaving, balancer) {
+			kept = append(kept, public[balancer.Name])
+		}
 	}
-	if err := p.cdn().Tend(ctx, without(staying, ""), without([]string{public[name]}, "")); err != nil || !p.seen.answers(name) {
+	client := p.cdn()
+	ours, _, err := client.Pointers(ctx)
+	for _, record := range ours {
+		gone = append(gone, record.Content)
+	}
+	if err == nil {
+		err = client.Tend(ctx, serving, without(gone, kept...))
+	}
+	if err != nil || !p.seen.answers(name) {
 		return err
 	}
 	say("waiting for the CDN to follow DNS")
@@ -142,12 +155,14 @@ func (p *planner) unpublish(ctx context.Context, name string, say plan.Say) erro
 }
 
 // refuseStrays runs before `down` closes anything, and so also proves the token.
-func (f *Fleet) refuseStrays(ctx context.Context) error {
+func (f *Fleet) refuseStrays(ctx context.Context, discard bool) error {
 	if f.state().CDN == nil {
 		return nil
 	}
 	strays, err := f.cdn().Strays(ctx, slices.Sorted(maps.Values(f.Inventory().Entry.Public)))
-	if err == nil && len(strays) > 0 {
+	if err != nil && discard { // a zone that is gone must not keep the fleet running
+		return nil
+	} else if err == nil && len(strays) > 0 {
 		err = fmt.Errorf("these records, which Primetime did not make, would be left on addresses that anyone may get next: %v; point them elsewhere", strays)
 	}
 	if err != nil {

@@ -36,7 +36,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
-		if err := f.refuseStrays(ctx); err != nil {
+		if err := f.refuseStrays(ctx, options.Discard); err != nil {
 			return Saved{}, err
 		}
 		var saved teardown
@@ -55,9 +55,12 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 	}
 	saved := f.state().Teardown.Saved
 	var err error
-	if saved.Parked, err = f.leaveZone(ctx, options.DNSBack); err != nil {
+	if saved.Parked, err = f.leaveZone(ctx, options.DNSBack); err != nil && options.Discard {
+		f.warn("%v\nRemove the records and rules marked %s from the zone yourself", err, f.state().CDN.Site.Label)
+	} else if err != nil {
 		return saved, fmt.Errorf("%w\nThe data is saved and the nodes are kept, since DNS may lead to them; run `primetime down` again", err)
 	}
+	published := err == nil && f.state().CDN != nil && f.state().CDN.CutOver
 	err = f.runStep(ctx, plan.Step{
 		Node: "stack", Text: "destroy every node and the network", Timeout: f.timeouts().Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {
@@ -67,7 +70,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 			return f.provider.Sweep(ctx)
 		},
 	})
-	if err == nil && f.state().CDN != nil && f.state().CDN.CutOver { // a balancer may have published itself at the last moment
+	if err == nil && published { // a balancer may have published itself at the last moment
 		_, err = f.leaveZone(ctx, options.DNSBack)
 	}
 	if err != nil {

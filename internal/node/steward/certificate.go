@@ -74,7 +74,7 @@ func adopt(ctx context.Context, config nodeapi.StewardConfig) (due, first bool, 
 	best, _ := os.ReadFile(orderedFile) // there is none at first
 	newest := leafOf(config, best)
 	for _, chain := range chains {
-		if leaf := leafOf(config, bundle(config, chain)); leaf != nil && (newest == nil || leaf.NotAfter.After(newest.NotAfter)) {
+		if leaf := leafOf(config, bundle(config, chain)); leaf != nil && (newest == nil || leaf.NotBefore.After(newest.NotBefore)) {
 			best, newest = bundle(config, chain), leaf
 		}
 	}
