@@ -6,6 +6,7 @@ import (
 	"golang.org/x/crypto/acme"
 
 	"github.com/primetime-cli/primetime/internal/cloudflare"
+	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/templates"
 )
@@ -43,8 +44,8 @@ func (n Node) steward() nodeapi.Service {
 	}
 	if account := n.Config.TLS.ACME; n.Config.UsesACME() {
 		settings.ACME = &nodeapi.ACMEConfig{Directory: account.Directory, Email: account.Email, Authority: n.Edge.Authority}
-		_, settings.ACME.AccountKey = n.Seed.Certificate(acmeAccount)
-		_, settings.ACME.SiteKey = n.Seed.Certificate("site of " + account.Directory) // so that another authority means another order
+		settings.ACME.AccountKey = credentials.EncodeKey(n.Seed.TLSKey(acmeAccount))
+		settings.ACME.SiteKey = credentials.EncodeKey(n.Seed.TLSKey("site of " + account.Directory)) // so that another authority means another order
 	}
 	return daemon(nodeapi.StewardUnit, templates.Unit{Description: "Certificates and DNS", Settings: []string{
 		"ExecStart=" + nodeapi.Program + " steward", "SyslogIdentifier=steward",

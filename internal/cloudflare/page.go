@@ -194,14 +194,14 @@ func (c *Client) route(ctx context.Context, pattern string) (err error) {
 
 // Unstage takes the page off, and out of the account.
 func (c *Client) Unstage(ctx context.Context) error {
-	path, err := c.scriptPath(), error(nil)
 	if c.Mechanism() == Snippet {
-		path, err = c.snippetPath(), c.editSnippetRule(ctx, func(*snippetRule) bool { return false })
-	} else {
-		err = c.Show(ctx, false)
+		if err := c.editSnippetRule(ctx, func(*snippetRule) bool { return false }); err != nil {
+			return err
+		}
+		return c.delete(ctx, c.snippetPath())
 	}
-	if err != nil {
+	if err := c.Show(ctx, false); err != nil {
 		return err
 	}
-	return c.delete(ctx, path)
+	return c.delete(ctx, c.scriptPath())
 }

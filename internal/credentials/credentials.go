@@ -3,6 +3,7 @@
 package credentials
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
@@ -84,8 +85,20 @@ func (s Seed) Certificate(host string) (certificate, key []byte) {
 		template.DNSNames = []string{host}
 	}
 	signed := must(x509.CreateCertificate(nil, template, template, private.Public(), private)) // no randomness: RFC 6979
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))})
+	return EncodeChain(signed), EncodeKey(private)
+}
+
+// EncodeChain writes certificates as PEM.
+func EncodeChain(chain ...[]byte) (file []byte) {
+	for _, der := range chain {
+		file = append(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	return file
+}
+
+// EncodeKey writes any key that TLS can use as PEM.
+func EncodeKey(key crypto.PrivateKey) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
 }
 
 // must is for calls that fail only on a key type that this package never makes.

@@ -1,7 +1,6 @@
 package lobby
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -66,10 +65,8 @@ func (d *desk) admit(w http.ResponseWriter, r *http.Request, verdict room.Verdic
 			}
 			return nil
 		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, _ error) {
-			if r.Context().Err() != context.Canceled { //nolint:errorlint // Err returns the value itself
-				http.Error(w, "The site did not answer.", http.StatusBadGateway)
-			}
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { // mostly a visitor who hung up, so it is not logged
+			http.Error(w, "The site did not answer.", http.StatusBadGateway)
 		},
 	}).ServeHTTP(w, r)
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"net"
 	"os"
 	"slices"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -39,11 +39,8 @@ func served(ctx context.Context, address, name string) []*x509.Certificate {
 	return conn.(*tls.Conn).ConnectionState().PeerCertificates
 }
 
-func bundle(config nodeapi.StewardConfig, chain [][]byte) (file []byte) {
-	for _, der := range chain {
-		file = append(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
-	}
-	return append(file, config.ACME.SiteKey...)
+func bundle(config nodeapi.StewardConfig, chain [][]byte) []byte {
+	return append(credentials.EncodeChain(chain...), config.ACME.SiteKey...)
 }
 
 // leafOf is nil unless the file is for the fleet's key and all its names.

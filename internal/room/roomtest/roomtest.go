@@ -83,9 +83,10 @@ func Judge(visits []Visit, perSecond float64) (score Score) {
 	var gain, neighbour time.Duration
 	greedy := 0
 	for _, visit := range visits {
-		if visit.Habit == Punctual {
+		switch visit.Habit {
+		case Punctual:
 			neighbour = visit.Admitted - visit.Arrived
-		} else if visit.Habit == Greedy {
+		case Greedy:
 			gain, greedy = gain+neighbour-(visit.Admitted-visit.Arrived), greedy+1
 		}
 	}
