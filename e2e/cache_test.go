@@ -66,7 +66,7 @@ func whatIsCached(f *fleet) {
 	equal(t, "the app's own headers", private.Get("Cache-Control")+" "+private.Get("Vary")+private.Get("Primetime-Own-Vary"), "private Cookie")
 	equal(t, "a dropped cookie", v.get("/cached/landing?token=1").header.Get("Set-Cookie"), "")
 	for _, request := range [][]string{
-		{"/"}, {"/drawn.png"}, {"/cached/a?token=1"}, {"/cached/a?control=no-store"}, {"/cached/a?vary=*"}, {"/", "Primetime-Cacheable", "page"},
+		{"/"}, {"/drawn.png"}, {"/cached/a?token=1"}, {"/cached/a?control=no-store"}, {"/cached/a?vary=*&pad=999"}, {"/", "Primetime-Cacheable", "page"},
 		{"/cached/a", "Authorization", "Basic eA=="}, {"/cached/a", "Cookie", "_ga=1; session=2"}, {"/cached/a", "Cookie", "x_ga=1"}, {"/style-first.css", "Cookie", "nameless"},
 	} {
 		equal(t, fmt.Sprint(request), layers(request[0], request[1:]...), strings.Repeat("bypass ", 5))
@@ -190,6 +190,7 @@ func failingApp(f *fleet) {
 	}
 	eventually(f.t, 20*time.Second, "the app to be given up", v.answers(http.StatusServiceUnavailable))
 	time.Sleep(2 * time.Second) // for the balancer's own copy to lapse
+	f.expect(1, words("cache warm"), "it answers 503")
 	contains(f.t, f.stranger().get("/cached/warm").body, "/cached/warm")
 	contains(f.t, v.expect(http.StatusServiceUnavailable, http.MethodGet, "/cached/never-seen", "").body, "back in a moment")
 	f.run("emergency", "on")

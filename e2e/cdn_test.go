@@ -269,6 +269,7 @@ func (o *outside) wayHome(f *fleet, untouched string) {
 	f.up()
 	f.expect(3, words("dns cutover --yes"), "SSL mode is strict")
 	certificate, key := credentials.NewSeed().Certificate(apex)
+	f.write("last-year.pem", string(key))
 	f.write("site.pem", strings.ReplaceAll("\uFEFF"+string(certificate)+string(key), "\n", "\r\n"))
 	f.configure(strings.Replace(o.config, "aliases: ["+www+"]\n", "", 1) + fmt.Sprintf(cdnConfig, "") + "tls: {certificate: site.pem, key: site.pem}\n")
 	f.up()

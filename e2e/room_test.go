@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bufio"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -59,6 +61,14 @@ func roomDoor(f *fleet) {
 	form := v.expect(http.StatusServiceUnavailable, http.MethodPost, "/checkout", "card=2")
 	contains(t, form.body, `<main class="unsent">`)
 	equal(t, "a turned-away form's headers", fmt.Sprint(form.header["Retry-After"], form.header["Refresh"]), "[1] []")
+	upload, err := net.Dial("tcp", strings.TrimPrefix(f.url, "http://")) // a sender that reads nothing until it has sent all
+	check(t, err)
+	defer upload.Close()
+	check(t, upload.SetDeadline(time.Now().Add(20*time.Second)))
+	_, err = fmt.Fprintf(upload, "POST /checkout HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", 30<<20, strings.Repeat("x", 30<<20))
+	check(t, err)
+	answer, _ := bufio.NewReader(upload).ReadString('\n')
+	contains(t, answer, "503")
 	if seen := layer(v.get("/cached/a")); seen == "bypass" {
 		t.Error("a ticket defeats the cache")
 	}
@@ -77,7 +87,9 @@ func roomDoor(f *fleet) {
 	equal(t, "the operator waits", waits(operator.get("/checkout")), false)
 
 	f.room("sold-out")
-	equal(t, "sold out", f.stranger().get("/checkout").header.Get("Primetime-Room"), "sold-out")
+	for late, i := f.visitor(), 0; i < 2; i++ {
+		equal(t, "sold out", late.get("/checkout").header.Get("Primetime-Room"), "sold-out")
+	}
 	contains(t, inside.get("/checkout").body, "GET")
 	equal(t, "rate", f.room("rate", "1200/M").Rate, "1200/m")
 	f.expect(2, words("room rate fast"), "write it like 600/m")
@@ -117,6 +129,7 @@ func ticketsAndPasses(f *fleet) {
 	}
 
 	// A crowd shows one ticket. Whoever it admits has it taken away; the rest count as newcomers.
+	f.room("rate", "21/s")
 	f.run("node", "start", leader)
 	ticket := holder.cookie("primetime_ticket")
 	f.room("resume")

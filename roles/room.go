@@ -103,7 +103,8 @@ var balancers = topology.Group{Role: topology.Balancer}
 func (n Node) room() nodeapi.Service {
 	settings := nodeapi.RoomConfig{
 		Terms: n.Config.RoomTerms(), Self: n.Address, TicketKey: []byte(n.Seed.Password("room ticket")), Page: n.waitingPage(),
-		Peers: slices.DeleteFunc(n.addresses(balancers), func(address string) bool { return address == n.Address }),
+		MaxUpload: int64(n.Config.App.MaxUpload),
+		Peers:     slices.DeleteFunc(n.addresses(balancers), func(address string) bool { return address == n.Address }),
 	}
 	settings.Certificate, settings.Key = n.Seed.Certificate("room.primetime.internal")
 	return daemon("primetime-room.service", templates.Unit{Description: "Waiting room", Settings: []string{

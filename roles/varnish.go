@@ -45,6 +45,7 @@ func (n Node) cache() nodeapi.Service {
 	return daemon("varnish.service", templates.Unit{Description: "Varnish", Settings: []string{
 		"ExecStart=" + start,
 		"ExecReload=/usr/share/varnish/varnishreload -m 2",
+		"ExecReload=/usr/bin/varnishadm ban obj.status != 0", // pages keep the ttl that they were stored with
 		"KillMode=mixed",
 	}}, nodeapi.Reload, n.vcl())
 }

@@ -19,7 +19,11 @@ func (c *cli) dns() *cobra.Command {
 		&cobra.Command{Use: "cutover", Short: "Lead the names to the balancers, and record what that replaces", Args: cobra.NoArgs,
 			RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 				err := f.CutOver(ctx, func(replacing []cloudflare.Record) error {
-					return c.confirm(ctx, fmt.Sprintf("Send the site's visitors to %s%s?", f.Name(), either(len(replacing) > 0, fmt.Sprint(", in place of ", replacing), "")))
+					question := "Send the site's visitors to " + f.Name() + "?"
+					for _, record := range replacing {
+						question = "This replaces " + record.String() + ".\n" + question
+					}
+					return c.confirm(ctx, question)
 				})
 				if err != nil {
 					return err

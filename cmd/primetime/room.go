@@ -51,6 +51,9 @@ func printRoom(w io.Writer, now fleet.Room) {
 	if now.Opens != nil {
 		fmt.Fprintf(w, "Opens in\t%s\n", time.Until(*now.Opens).Round(time.Second))
 	}
-	fmt.Fprintf(w, "Waiting\t%d\nWait for a newcomer\t%s\nLet in, last minute\t%d\nLed by\t%s\n",
-		now.Waiting, time.Duration(now.WaitSeconds)*time.Second, now.LastMinute, now.Leader)
+	fmt.Fprintf(w, "Waiting\t%d\n", now.Waiting)
+	if now.State == room.Waiting {
+		fmt.Fprintf(w, "Wait for a newcomer\t%s\n", time.Duration(now.WaitSeconds)*time.Second)
+	}
+	fmt.Fprintf(w, "Let in, last minute\t%d\nLed by\t%s\n", now.LastMinute, now.Leader)
 }

@@ -87,7 +87,7 @@ func (c *checker) readFile(key, name string, limit int64) []byte {
 	}
 	data, err := readLimited(c.project.Path(name), limit)
 	if err != nil {
-		c.fail(key, "%v; give a readable file, relative to the config", err)
+		c.fail(key, "%v; give a readable file within the limit, relative to the config", err)
 	}
 	return data
 }

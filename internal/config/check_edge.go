@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/primetime-cli/primetime/internal/credentials"
 )
@@ -49,7 +50,9 @@ func (c *checker) limit(key string, items []string, most int) {
 func (c *checker) pathPatterns(key string, patterns []string) {
 	c.limit(key, patterns, 10*maxPatterns)
 	for i, pattern := range patterns {
-		c.pathPattern(indexed(key, i), pattern)
+		if c.pathPattern(indexed(key, i), pattern); strings.Contains(pattern, "/:") {
+			c.warn(indexed(key, i), "%q is matched as it is written; use * in place of a route's parameter", pattern)
+		}
 	}
 }
 
@@ -75,6 +78,9 @@ func (c *checker) cache() {
 
 func (c *checker) waitingRoom(w *WaitingRoom) {
 	p := c.project
+	if c.failed["waiting_room"] {
+		return
+	}
 	if len(w.Paths) == 0 {
 		c.fail("waiting_room.paths", `is required; list the paths to guard, such as ["/checkout*"]`)
 	}
@@ -84,8 +90,11 @@ func (c *checker) waitingRoom(w *WaitingRoom) {
 	c.pathPatterns("waiting_room.paths", w.Paths)
 	c.pathPatterns("waiting_room.bypass", w.Bypass)
 	p.Edge.RoomPage = c.readFile("waiting_room.page", w.Page, MaxRoomPageBytes)
-	if slices.Contains(p.Edge.RoomPage, 0) {
-		c.fail("waiting_room.page", "%s is not UTF-8 text; save it as UTF-8", w.Page)
+	if page := p.Edge.RoomPage; w.Page != "" && (len(page) == 0 || slices.Contains(page, 0) || !utf8.Valid(page)) {
+		c.fail("waiting_room.page", "%s is empty, or is not UTF-8; save the page as UTF-8", w.Page)
+	}
+	if slices.Contains(w.Bypass, "/*") {
+		c.fail("waiting_room.bypass", "lets everyone past; list only the paths that must never wait")
 	}
 	if w.PassLife() < time.Minute {
 		c.fail("waiting_room.pass", "could lapse in the middle of a payment; use 1m or more")
@@ -93,10 +102,15 @@ func (c *checker) waitingRoom(w *WaitingRoom) {
 	if w.Opens == "" {
 		return
 	}
-	if _, given := c.lines["event.timezone"]; !given {
+	_, zoned := c.lines["event.timezone"]
+	switch opens, err := p.eventTime(w.Opens); {
+	case c.failed["event.timezone"]:
+	case err != nil:
+		c.fail("waiting_room.opens", "%q is not a time; write it like \"2027-03-05 17:00\", and give its zone as event.timezone", w.Opens)
+	case !zoned:
 		c.fail("waiting_room.opens", "has no time zone; add event.timezone, such as America/Chicago")
-	} else if _, err := p.eventTime(w.Opens); err != nil && !c.failed["event.timezone"] {
-		c.fail("waiting_room.opens", "%q is not a time; write it like \"2027-03-05 17:00\", with no zone", w.Opens)
+	case !strings.Contains(w.Opens, opens.Format("15:04")[1:]) || opens.Add(time.Hour).Hour() == opens.Hour() || opens.Add(-time.Hour).Hour() == opens.Hour():
+		c.fail("waiting_room.opens", "%q is skipped or repeated when the clocks change; choose another time", w.Opens)
 	}
 }
 
@@ -125,14 +139,14 @@ func (c *checker) ownCertificate() {
 	}
 	pair, err := tls.X509KeyPair(withoutMark(p.Edge.Certificate), withoutMark(p.Edge.Key))
 	if err != nil {
-		c.fail("tls.certificate", "%v; give the site's certificate and then its chain, and its key with no password, all as PEM", err)
+		c.fail("tls", "the certificate and key cannot be used (%v); give the site's certificate and then its chain, and its key with no password, all as PEM", err)
 		return
 	}
 	// Whatever else the files held is left out, since HAProxy might not read it as Go does.
 	p.Edge.Certificate, p.Edge.Key = credentials.EncodeChain(pair.Certificate...), credentials.EncodeKey(pair.PrivateKey)
 	for _, name := range p.Names() {
 		if pair.Leaf.VerifyHostname(name) != nil {
-			c.fail("tls.certificate", "is for %s, and not for %s; get one that names it", strings.Join(pair.Leaf.DNSNames, ", "), name)
+			c.fail("tls.certificate", "is not for %s; get one that has it in subjectAltName, where this one has %v", name, pair.Leaf.DNSNames)
 		}
 	}
 	if time.Until(pair.Leaf.NotAfter) < 14*24*time.Hour { // no failure, which would block a hotfix
@@ -173,6 +187,9 @@ func (c *checker) serviceURL(key, address string) bool {
 
 func (c *checker) cdn(cdn *CDN) {
 	p := c.project
+	if c.failed["cdn"] {
+		return
+	}
 	if !strings.EqualFold(cdn.Provider, "cloudflare") {
 		c.fail("cdn.provider", "%q is not available; use cloudflare", cdn.Provider)
 	}

@@ -102,13 +102,13 @@ type Warmed struct {
 // Warm fetches pages into every web node's cache, and then every balancer's. With no paths it takes the config's.
 func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 	s := f.state().Settings
+	if len(paths) == 0 {
+		paths = roles.WarmPaths(s.Config.Cache)
+	}
 	for _, path := range paths {
 		if roles.KindOf(s.Config.Cache, path) == "" {
 			return Warmed{}, fault.Usage("%s is not cached; add it to cache.pages, and run `primetime up`", path)
 		}
-	}
-	if len(paths) == 0 {
-		paths = roles.WarmPaths(s.Config.Cache)
 	}
 	warming := f.warming(s, paths)
 	if len(warming.Paths) == 0 {

@@ -32,7 +32,7 @@ type LogOptions struct {
 // LogServices lists the names that LogOptions.Service takes.
 func LogServices() []string {
 	return []string{
-		"app", "worker", "cron", "queue", "haproxy", "nginx", "varnish", "postfix", "mariadb", "monitor", "database-proxy",
+		"app", "worker", "cron", "queue", "haproxy", "room", "steward", "nginx", "varnish", "postfix", "mariadb", "monitor", "database-proxy",
 		"replica", "backups", "shared", "redis", "memcached",
 	}
 }

@@ -20,7 +20,9 @@ type Room struct {
 }
 
 func (f *Fleet) roomOrders() (orders room.Orders, err error) {
-	_, err = f.store.Load(roomFile, &orders)
+	if f.store != nil {
+		_, err = f.store.Load(roomFile, &orders)
+	}
 	return orders, err
 }
 

@@ -76,6 +76,7 @@ func (p *planner) planRouting() {
 		}
 	}
 	emergency, _ := p.emergencyWanted()
+	orders, _ := p.roomOrders()
 	for _, balancer := range balancers {
 		facts := p.seen[balancer.Name].Balancer
 		unwanted := slices.DeleteFunc(slices.Sorted(maps.Keys(facts.Servers)), func(name string) bool {
@@ -97,6 +98,11 @@ func (p *planner) planRouting() {
 		if facts.Switches != nil && facts.Switches[nodeapi.Emergency] != emergency {
 			p.step(plan.Step{Node: balancer.Name, Text: "turn the emergency page " + onOff(emergency), Run: func(ctx context.Context, _ plan.Say) error {
 				return p.followEmergency(ctx, balancer.Name)
+			}})
+		}
+		if facts.Switches != nil && p.seen[balancer.Name].RoomOrders < orders.Given {
+			p.step(plan.Step{Node: balancer.Name, Text: "catch up with the waiting room's orders", Run: func(ctx context.Context, _ plan.Say) error {
+				return p.followRoom(ctx, balancer.Name)
 			}})
 		}
 		if facts.Switches[nodeapi.Teardown] {

@@ -15,6 +15,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/lobby"
 	"github.com/primetime-cli/primetime/internal/node/replica"
 	"github.com/primetime-cli/primetime/internal/node/steward"
 	"github.com/primetime-cli/primetime/internal/node/system"
@@ -52,5 +53,6 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 	}
 	looks.Wait()
 	facts.Replica, facts.Database.BackupProblem, facts.LeadsCron = replica.Observe(), backups.Problem(), cron.Marked()
+	facts.RoomOrders = lobby.Heard()
 	return facts, err
 }

@@ -68,6 +68,7 @@ type RoomConfig struct {
 	Certificate []byte     `json:"certificate"`
 	Key         []byte     `json:"key"`
 	Page        string     `json:"page"`
+	MaxUpload   int64      `json:"max_upload"`
 }
 
 // RoomView is a room as one balancer sees it.

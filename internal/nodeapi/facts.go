@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+
+	"github.com/primetime-cli/primetime/internal/room"
 )
 
 // Fingerprint is a short digest of values that JSON can encode.
@@ -61,7 +63,8 @@ type Facts struct {
 	Certificate *CertificateFacts
 	Database    DatabaseFacts
 	Replica     ReplicaFacts
-	LeadsCron   bool // with an external database
+	RoomOrders  room.Instant // when the latest that it knows were given
+	LeadsCron   bool         // with an external database
 }
 
 // UnitState is how a unit is doing.

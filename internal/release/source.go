@@ -2,9 +2,11 @@
 package release
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -40,7 +42,7 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 	}
 	kept := roles.KeptFolders(project.App)
 	private := map[string]bool{}
-	for _, name := range []string{project.File, project.App.Secrets, project.TLS.Key, project.TLS.Certificate, BackupFolder} {
+	for _, name := range append(siteKeys(project), project.File, project.App.Secrets, project.TLS.Certificate, BackupFolder) {
 		if resolved, err := filepath.EvalSymlinks(project.Path(name)); name != "" && err == nil {
 			private[resolved] = true
 		}
@@ -98,3 +100,20 @@ func (f *Folder) Pack(_ context.Context, files tree.Manifest, output io.Writer) 
 
 // Digest identifies the source.
 func (f *Folder) Digest() string { return f.manifest.Digest() }
+
+// siteKeys lists the TLS key and the private keys beside it, which are last year's or next year's.
+func siteKeys(project *config.Project) (keys []string) {
+	if project.TLS.Key == "" {
+		return nil
+	}
+	dir := filepath.Dir(project.Path(project.TLS.Key))
+	entries, _ := os.ReadDir(dir) // the key itself was readable
+	for _, entry := range entries {
+		if slices.Contains([]string{".key", ".pem"}, filepath.Ext(entry.Name())) {
+			if text, _ := os.ReadFile(filepath.Join(dir, entry.Name())); bytes.Contains(text, []byte("PRIVATE KEY-----")) {
+				keys = append(keys, filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	return append(keys, project.TLS.Key)
+}

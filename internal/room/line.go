@@ -183,13 +183,12 @@ func (l *Line) Ask(now Instant, ticket Ticket) Verdict {
 // instruct tells a waiting visitor how long it will be, and when to ask again.
 func (l *Line) instruct(now, slot Instant, verdict *Verdict) {
 	verdict.Wait = slot - now + l.Policy.span(verdict.Ahead)
-	switch verdict.Poll = pollFor(verdict.Wait); {
-	case verdict.State == SoldOut:
-		verdict.Poll = slowestPoll
-	case l.Gathering:
-		const pollsPerSecond = 5000 // a large crowd is not all asked back for the opening second
+	if verdict.Poll = pollFor(verdict.Wait); l.Gathering {
+		// A large crowd is not all asked back for the opening second, and a small one is soon back if it opens early.
+		const pollsPerSecond, calm = 5000, 5 * time.Second
+		spread := time.Duration(l.present) * time.Second / pollsPerSecond
 		verdict.Ahead, verdict.Wait = 0, l.Policy.Opens-now
-		verdict.Poll = min((verdict.Wait+rand.N(1+time.Duration(l.present)*time.Second/pollsPerSecond)).Truncate(time.Second)+time.Second, slowestPoll)
+		verdict.Poll = min(verdict.Wait+rand.N(1+spread)+time.Second, max(calm, spread), slowestPoll).Truncate(time.Second)
 	}
 	verdict.Ticket.Due = now + verdict.Poll
 }

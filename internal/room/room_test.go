@@ -195,6 +195,21 @@ func TestThePreQueueIsShuffled(t *testing.T) {
 	}
 }
 
+func TestAHaltedRoomRestartsAtOnce(t *testing.T) {
+	for limit, policy := range map[time.Duration]Policy{
+		2 * time.Second: Orders{Halt: SoldOut}.Policy(Terms{Rate: "7/s"}),
+		6 * time.Second: Orders{}.Policy(Terms{Rate: "7/s", Opens: dawn + time.Hour}),
+	} {
+		w := newWorld(Terms{Rate: "7/s"}, make([]roomtest.Visit, 5))
+		w.line.Policy = policy
+		w.run(10 * time.Second)
+		w.line.Policy = Orders{}.Policy(Terms{Rate: "7/s"})
+		if w.run(10*time.Second + limit + time.Second); w.left > 0 {
+			t.Errorf("%d still wait %s after %+v has ended", w.left, limit, policy)
+		}
+	}
+}
+
 func TestOneTicketAdmitsNoCrowd(t *testing.T) {
 	for delivered, want := range map[bool]int{true: 1, false: maxTries} {
 		ledger := &Ledger{}

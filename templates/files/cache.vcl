@@ -30,6 +30,9 @@ sub vcl_recv {
     unset req.http.X-Original-URL;
     unset req.http.X-Rewrite-URL;
     unset req.http.X-HTTP-Method-Override;
+    if (local.socket == "admin") { # warming, for which a stale copy is no answer
+        set req.grace = 0s;
+    }
     return (hash);
 }
 
@@ -46,7 +49,7 @@ sub vcl_backend_response {
     if (bereq.uncacheable) {
         return (deliver);
     }
-    if (beresp.status >= 500 && bereq.is_bgfetch) {
+    if (beresp.status >= 500 && (bereq.is_bgfetch || local.socket == "admin")) {
         return (abandon);
     }
     set beresp.http.Primetime-URL = bereq.url;
@@ -64,14 +67,14 @@ sub vcl_backend_response {
         }
         set beresp.grace = 0s;
     }
-    if (beresp.status != 200 || beresp.http.Set-Cookie || beresp.http.Vary == "*" || std.integer(beresp.http.Content-Length, 0) > 8000000) {
+    if (beresp.status != 200 || beresp.http.Set-Cookie || beresp.http.Vary ~ "\*" || std.integer(beresp.http.Content-Length, 0) > 8000000) {
         set beresp.uncacheable = true;
     }
     return (deliver);
 }
 
 sub vcl_backend_error {
-    if (bereq.is_bgfetch) {
+    if (!bereq.uncacheable && (bereq.is_bgfetch || local.socket == "admin")) {
         return (abandon);
     }
     set beresp.status = 502;

@@ -159,6 +159,7 @@ class Probe(BaseHTTPRequestHandler):
                 print(self.path, file=log)
             time.sleep(float(query.get("seconds", 0)))
             text = f"{NODE} {time.time_ns()} {self.path} {self.headers['Cookie']} {self.headers['Authorization']} {self.headers['X-Forwarded-Proto']}"
+            headers["Content-Type"] = "text/html"
             if "vary" in query:
                 headers["Vary"], text = query["vary"], f"{text} {self.headers[query['vary']]}"
             if "control" in query:

@@ -34,6 +34,9 @@ func (d *desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if verdict.Ticket.ID != 0 {
 		http.SetCookie(w, ticketCookie(r, verdict.Seal(config.TicketKey), 3600))
 	}
+	if r.Header.Get("Expect") == "" { // most senders read no answer until they have sent everything
+		_, _ = io.CopyN(io.Discard, r.Body, config.MaxUpload)
+	}
 	turnAway(w, r, verdict, config.Page)
 }
 

@@ -101,6 +101,13 @@ func keepSaving(latest *atomic.Pointer[saved], kept saved) {
 // Order leaves the operator's orders for the daemon, which need not be running yet.
 func Order(_ context.Context, orders room.Orders) error { return system.WriteJSON(ordersFile, orders) }
 
+// Heard is when the latest orders that the node knows were given.
+func Heard() room.Instant {
+	orders, _ := system.ReadJSON[room.Orders](ordersFile) // either may be missing
+	kept, _ := system.ReadJSON[saved](savedFile)
+	return max(orders.Given, kept.Orders.Given)
+}
+
 // View returns the room once its leader follows orders no older than the given ones.
 func View(ctx context.Context, given room.Instant) (view nodeapi.RoomView, err error) {
 	config, err := system.ReadJSON[nodeapi.RoomConfig](nodeapi.RoomFile)
