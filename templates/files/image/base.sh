@@ -7,7 +7,9 @@ systemctl mask apt-daily.timer apt-daily-upgrade.timer unattended-upgrades.servi
 # Each of these costs every clone some of its boot, and no role uses them.
 systemctl mask dev-hugepages.mount sys-fs-fuse-connections.mount
 mkdir -p /etc/systemd/system-generators
-ln -s /dev/null /etc/systemd/system-generators/systemd-ssh-generator
+for generator in debug gpt-auto hibernate-resume rc-local run ssh system-update sysv tpm2; do
+    ln -s /dev/null /etc/systemd/system-generators/systemd-$generator-generator
+done
 printf 'APT::Periodic::Enable "0";\nAPT::Periodic::Unattended-Upgrade "0";\n' >/etc/apt/apt.conf.d/99primetime
 
 printf '[Journal]\nStorage=persistent\nSystemMaxUse=500M\n' >/etc/systemd/journald.conf.d/primetime.conf
