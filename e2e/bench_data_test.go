@@ -82,7 +82,7 @@ func TestBenchImport(t *testing.T) {
 // which get its state by the default transfer.
 func (f *fleet) stockFormation() time.Duration {
 	f.run("exec", "db", "--", `systemctl stop mariadb && rm -rf /var/lib/mysql && cp -a /usr/share/primetime/empty-database /var/lib/mysql &&
-		printf '[mariadbd]\nwsrep_sst_method = rsync\n' >/etc/mysql/mariadb.conf.d/99-stock.cnf && sync`)
+		printf '[mariadbd]\nwsrep_sst_method = rsync\n[sst]\nssl-mode = DISABLED\n' >/etc/mysql/mariadb.conf.d/99-stock.cnf && sync`)
 	const start = `systemctl start mariadb; until mariadb -Ne "SHOW STATUS LIKE 'wsrep_local_state_comment'" 2>/dev/null | grep -q Synced; do sleep 0.1; done`
 	began := time.Now()
 	f.sh("db-1", "touch /run/mysqld/bootstrap; "+start)

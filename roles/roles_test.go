@@ -13,6 +13,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/room"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -112,5 +113,15 @@ func TestNoSpellingEscapesTheGuard(t *testing.T) {
 	}
 	if pattern := guardedPattern(patterns) + guardedWords(patterns); strings.ContainsAny(pattern, "' \n") {
 		t.Errorf("%s would end its quotes in HAProxy's config", pattern)
+	}
+}
+
+func TestTheWaitingPageFitsOnePacket(t *testing.T) {
+	const packet, headers = 1400, 170
+	node := Node{Fleet: Fleet{Config: config.Config{Domain: "www.a-long-name-for-a-shop.example.com"}}}
+	for _, state := range room.States() {
+		if size := len(node.waitingPage(state)); size > packet-headers {
+			t.Errorf("the %s page has %d bytes", state, size)
+		}
 	}
 }

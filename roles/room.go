@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/room"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/templates"
 )
@@ -70,31 +71,35 @@ func guardedWords(patterns []string) string {
 
 func (f Fleet) site() string { return cmp.Or(f.Config.Domain, f.Config.Name) }
 
-func (n Node) waitingPage() string {
+// waitingPage still has the blanks that differ between visitors.
+func (n Node) waitingPage(state room.State) string {
 	if len(n.Edge.RoomPage) > 0 {
-		return string(n.Edge.RoomPage)
+		return strings.ReplaceAll(string(n.Edge.RoomPage), "{{state}}", string(state))
 	}
-	return string(templates.Render(templates.WaitingPage{Site: n.site(), State: nodeapi.StateBlank, Minutes: nodeapi.MinutesBlank, Ahead: nodeapi.AheadBlank}))
+	return string(templates.Render(templates.WaitingPage{Site: n.site(), State: string(state), Minutes: nodeapi.MinutesBlank, Ahead: nodeapi.AheadBlank}))
 }
 
-// roomRules returns HAProxy's part of the waiting room, and the page in its log format.
+// roomRules returns HAProxy's part of the waiting room, and the pages in its log format.
 func (n Node) roomRules() (*templates.RoomRules, []nodeapi.File) {
 	settings := n.Config.WaitingRoom
 	if settings == nil {
 		return nil, nil
 	}
-	page := nodeapi.File{Path: "/etc/haproxy/waiting.html", Mode: publicMode, Content: []byte(strings.NewReplacer(
-		"%", "%%",
-		nodeapi.StateBlank, "%[var(txn.ticket),field(2,.)]",
-		nodeapi.MinutesBlank, "%[var(txn.ticket),field(3,.),add(59),div(60)]",
-		nodeapi.AheadBlank, "%[var(txn.ticket),field(4,.)]",
-	).Replace(n.waitingPage()))}
+	logFormat := strings.NewReplacer("%", "%%",
+		nodeapi.MinutesBlank, "%[var(txn.ticket),field(3,.),add(59),div(60)]", nodeapi.AheadBlank, "%[var(txn.ticket),field(4,.)]")
+	var answers []templates.EarlyAnswer
+	var files []nodeapi.File
+	for _, state := range room.States() {
+		path := "/etc/haproxy/room-" + string(state) + ".html"
+		answers = append(answers, templates.EarlyAnswer{State: string(state), Word: state.Word(), File: path})
+		files = append(files, nodeapi.File{Path: path, Mode: publicMode, Content: []byte(logFormat.Replace(n.waitingPage(state)))})
+	}
 	return &templates.RoomRules{
 		Guarded: guardedPattern(settings.Paths), Words: guardedWords(settings.Paths), Odd: oddPath, Bypass: PathsPattern(settings.Bypass),
 		Key: base64.StdEncoding.EncodeToString([]byte(n.Seed.Password("room pass"))), PassSeconds: int(settings.PassLife().Seconds()),
-		Page: page.Path, Socket: nodeapi.RoomSocket, Header: nodeapi.RoomHeader, AdmittedHeader: nodeapi.AdmittedHeader,
+		Pages: answers, Socket: nodeapi.RoomSocket, Header: nodeapi.RoomHeader, AdmittedHeader: nodeapi.AdmittedHeader,
 		TicketCookie: nodeapi.TicketCookie, PassCookie: nodeapi.PassCookie,
-	}, []nodeapi.File{page}
+	}, files
 }
 
 var balancers = topology.Group{Role: topology.Balancer}
@@ -102,9 +107,12 @@ var balancers = topology.Group{Role: topology.Balancer}
 // room runs on every balancer, so that adding a waiting room on the night starts nothing.
 func (n Node) room() nodeapi.Service {
 	settings := nodeapi.RoomConfig{
-		Terms: n.Config.RoomTerms(), Self: n.Address, TicketKey: []byte(n.Seed.Password("room ticket")), Page: n.waitingPage(),
+		Terms: n.Config.RoomTerms(), Self: n.Address, TicketKey: []byte(n.Seed.Password("room ticket")), Pages: map[room.State]string{},
 		MaxUpload: int64(n.Config.App.MaxUpload),
 		Peers:     slices.DeleteFunc(n.addresses(balancers), func(address string) bool { return address == n.Address }),
+	}
+	for _, state := range append(room.States(), room.Unsent) {
+		settings.Pages[state] = n.waitingPage(state)
 	}
 	settings.Certificate, settings.Key = n.Seed.Certificate("room.primetime.internal")
 	return daemon("primetime-room.service", templates.Unit{Description: "Waiting room", Settings: []string{

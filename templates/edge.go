@@ -35,11 +35,15 @@ type PageRule struct{ Kind, Pattern string }
 
 // RoomRules is HAProxy's part of the waiting room.
 type RoomRules struct {
-	Guarded, Words, Odd, Bypass                                    string // regular expressions
-	Key                                                            string // for passes, in base64
-	PassSeconds                                                    int
-	Page, Socket, Header, AdmittedHeader, TicketCookie, PassCookie string
+	Guarded, Words, Odd, Bypass                              string // regular expressions
+	Key                                                      string // for passes, in base64
+	PassSeconds                                              int
+	Pages                                                    []EarlyAnswer
+	Socket, Header, AdmittedHeader, TicketCookie, PassCookie string
 }
+
+// EarlyAnswer is the page, and the word for the header, that an early poll gets in a state.
+type EarlyAnswer struct{ State, Word, File string }
 
 // Cache is Varnish's VCL.
 type Cache struct {
@@ -54,7 +58,7 @@ type EmergencyPage struct {
 	RetryAfter int
 }
 
-// WaitingPage is the page for users who bring none. All but Site are the blanks that each answer fills.
+// WaitingPage is the page for users who bring none. Minutes and Ahead are the blanks that each answer fills.
 type WaitingPage struct{ Site, State, Minutes, Ahead string }
 
 // EdgeScript serves the emergency page from the CDN.

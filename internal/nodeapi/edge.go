@@ -54,21 +54,20 @@ type Warmed struct {
 
 // Placeholders in a waiting page.
 const (
-	StateBlank   = "{{state}}"
 	MinutesBlank = "{{minutes}}"
 	AheadBlank   = "{{ahead}}"
 )
 
 // RoomConfig is RoomFile. Its Terms are empty if there is no room.
 type RoomConfig struct {
-	Terms       room.Terms `json:"terms"`
-	Self        string     `json:"self"`
-	Peers       []string   `json:"peers"`
-	TicketKey   []byte     `json:"ticket_key"`
-	Certificate []byte     `json:"certificate"`
-	Key         []byte     `json:"key"`
-	Page        string     `json:"page"`
-	MaxUpload   int64      `json:"max_upload"`
+	Terms       room.Terms            `json:"terms"`
+	Self        string                `json:"self"`
+	Peers       []string              `json:"peers"`
+	TicketKey   []byte                `json:"ticket_key"`
+	Certificate []byte                `json:"certificate"`
+	Key         []byte                `json:"key"`
+	Pages       map[room.State]string `json:"pages"`
+	MaxUpload   int64                 `json:"max_upload"`
 }
 
 // RoomView is a room as one balancer sees it.

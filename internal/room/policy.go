@@ -54,6 +54,20 @@ const (
 	Early   State = "early" // before the opening time
 )
 
+// Unsent is no room's state, but the page's for a form that was turned away.
+const Unsent State = "unsent"
+
+// States lists a room's states, the commonest first.
+func States() []State { return []State{Waiting, Early, Paused, SoldOut} }
+
+// Word is what the header of a visitor's answer says.
+func (s State) Word() string {
+	if s == SoldOut {
+		return string(s)
+	}
+	return string(Waiting)
+}
+
 // Terms are the config's word on a room.
 type Terms struct {
 	Rate  Rate    `json:"rate,omitempty"`

@@ -84,6 +84,7 @@ sub vcl_backend_error {
 
 sub vcl_deliver {
     unset resp.http.Via;
+    unset resp.http.Server;
     unset resp.http.X-Varnish;
     unset resp.http.Primetime-URL;
     unset resp.http.Primetime-Own-Vary;
@@ -108,5 +109,6 @@ sub vcl_deliver {
         unset resp.http.Vary;
         unset resp.http.Pragma;
         unset resp.http.Age;
+        unset resp.http.Accept-Ranges; # the balancer serves none
     }
 }

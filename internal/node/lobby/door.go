@@ -37,7 +37,7 @@ func (d *desk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Expect") == "" { // most senders read no answer until they have sent everything
 		_, _ = io.CopyN(io.Discard, r.Body, config.MaxUpload)
 	}
-	turnAway(w, r, verdict, config.Page)
+	turnAway(w, r, verdict, config.Pages)
 }
 
 func ticketCookie(r *http.Request, value string, life int) *http.Cookie {
@@ -74,22 +74,16 @@ func (d *desk) admit(w http.ResponseWriter, r *http.Request, verdict room.Verdic
 	}).ServeHTTP(w, r)
 }
 
-// unsent is the page's state for a form that was turned away. It must not refresh itself, which would drop the form.
-const unsent room.State = "unsent"
-
 // turnAway says what the balancer's config says to an early poll.
-func turnAway(w http.ResponseWriter, r *http.Request, verdict room.Verdict, page string) {
+func turnAway(w http.ResponseWriter, r *http.Request, verdict room.Verdict, pages map[room.State]string) {
 	header, poll, status, shown := w.Header(), strconv.Itoa(int(verdict.Poll.Seconds())), http.StatusOK, verdict.State
-	header.Set(nodeapi.RoomHeader, string(room.Waiting))
+	header.Set(nodeapi.RoomHeader, verdict.State.Word())
 	header.Set("Cache-Control", "no-store")
 	header.Set("Retry-After", poll)
-	if verdict.State == room.SoldOut {
-		header.Set(nodeapi.RoomHeader, string(room.SoldOut))
-	}
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		header.Set("Refresh", poll)
 	} else if status = http.StatusServiceUnavailable; shown != room.SoldOut {
-		shown = unsent
+		shown = room.Unsent // with no refresh, which would drop the form
 	}
 	if accept := r.Header.Get("Accept"); strings.Contains(accept, "json") && !strings.Contains(accept, "html") {
 		header.Set("Content-Type", "application/json")
@@ -99,7 +93,6 @@ func turnAway(w http.ResponseWriter, r *http.Request, verdict room.Verdict, page
 	}
 	header.Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	page = strings.ReplaceAll(page, nodeapi.StateBlank, string(shown))
-	page = strings.ReplaceAll(page, nodeapi.MinutesBlank, strconv.Itoa((verdict.Seconds()+59)/60))
+	page := strings.ReplaceAll(pages[shown], nodeapi.MinutesBlank, strconv.Itoa((verdict.Seconds()+59)/60))
 	_, _ = io.WriteString(w, strings.ReplaceAll(page, nodeapi.AheadBlank, strconv.Itoa(verdict.Ahead)))
 }
