@@ -149,14 +149,16 @@ func failovers(f *fleet, clients, rounds int) (longest time.Duration) {
 				mend = f.cutOff(nodes, old, []string{"db", "all"}[round%2])
 			}
 			var at time.Time
+			explain := sync.OnceFunc(func() {
+				f.t.Log(f.run("logs", "db", "--lines", "200"), f.run("logs", "web", "--service", "database-proxy", "--lines", "3"))
+			})
 			eventually(f.t, 30*time.Second, "writes to resume", func() (ok bool) {
-				at, ok = tl.resumed(began, old, web)
+				if at, ok = tl.resumed(began, old, web); ok && at.Sub(began) > 6*time.Second || time.Since(began) > 20*time.Second {
+					explain()
+				}
 				return ok
 			})
 			f.t.Logf("%s %s: every web node writes again after %.1fs", old, fault, at.Sub(began).Seconds())
-			if at.Sub(began) > 7*time.Second {
-				f.t.Log(f.run("logs", "db", "--lines", "120"), f.run("logs", "web", "--service", "database-proxy", "--lines", "3"))
-			}
 			longest = max(longest, at.Sub(began))
 			mend()
 			eventually(f.t, 2*time.Minute, old+" to rejoin", func() bool { return len(f.status().names(func(n nodeStatus) bool { return !n.Healthy })) == 0 })
