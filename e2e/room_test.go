@@ -97,7 +97,7 @@ func roomDoor(f *fleet) {
 
 func ticketsAndPasses(f *fleet) {
 	t, inside := f.t, f.visitor()
-	f.run("exec", "balancer", "--", "systemctl stop primetime-room && rm /var/lib/primetime/room.json") // for an empty line
+	f.run("exec", "balancer", "--", "systemctl stop primetime-room && rm -f /var/lib/primetime/room.json") // for an empty line
 	f.run("exec", "balancer", "--", "systemctl start primetime-room")
 	f.room("resume")
 	inside.enter("/checkout")
