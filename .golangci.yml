@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [drills, bench]
+  build-tags: [drills, bench, live]
   timeout: 20m
 linters:
   default: standard
@@ -13,8 +13,13 @@ linters:
           deny:
             - {pkg: github.com/pulumi, desc: only the stacks package drives Pulumi}
         nothing-above-knows-the-provider:
-          files: ["!**/cmd/primetime/platform_*.go"]
+          files: ["!**/cmd/primetime/platform*.go", "!**/stacks/**", "!**/e2e/**"]
           deny:
+            - {pkg: github.com/primetime-cli/primetime/stacks/aws, desc: use the interfaces in stacks}
+            - {pkg: github.com/primetime-cli/primetime/stacks/cloud, desc: use the interfaces in stacks}
+            - {pkg: github.com/primetime-cli/primetime/stacks/digitalocean, desc: use the interfaces in stacks}
+            - {pkg: github.com/primetime-cli/primetime/stacks/hetzner, desc: use the interfaces in stacks}
+            - {pkg: github.com/primetime-cli/primetime/stacks/hosts, desc: use the interfaces in stacks}
             - {pkg: github.com/primetime-cli/primetime/stacks/local, desc: use the interfaces in stacks}
     errcheck:
       exclude-functions:

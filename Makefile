@@ -9,11 +9,13 @@ export PRIMETIME_BINARY := $(CURDIR)/bin/primetime
 LINTER := bin/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: build demo test drills bench lint conformance
+.PHONY: build demo test drills bench live-test lint conformance
 
 build:
-	GOOS=linux $(GO_BUILD) -ldflags='-s -w' -o bin/primetime-node ./cmd/primetime-node
-	@gzip -n -1 <bin/primetime-node >internal/nodebin/dist/$(ARCH).gz
+	for arch in $(sort amd64 $(ARCH)); do \
+		GOOS=linux GOARCH=$$arch $(GO_BUILD) -ldflags='-s -w' -o bin/primetime-node ./cmd/primetime-node && \
+		gzip -n -1 <bin/primetime-node >internal/nodebin/dist/$$arch.gz || exit; \
+	done
 	$(GO_BUILD) -ldflags='-s -w' -o bin/primetime ./cmd/primetime
 
 demo: build
@@ -26,14 +28,19 @@ test: build
 
 drills: build
 	@$(SUDO) e2e/install-tools.sh host test drills
-	$(GO_TEST) -tags drills -run '^TestDrill$(DRILL)' -v -timeout 120m ./e2e
+	SPECS=$(abspath $(SPECS)) $(GO_TEST) -p 1 -tags drills -run '^TestDrill$(DRILL)' -v -timeout 120m ./stacks/cloud ./e2e
 
 bench: build
 	@$(SUDO) e2e/install-tools.sh host test bench
 	$(GO_TEST) -tags bench -run '^TestBench$(BENCH)' -v -timeout 120m ./e2e
 
+# This makes real servers, and is billed.
+live-test: build
+	@test -n "$(PROVIDER)" || { echo "usage: make live-test PROVIDER=hetzner|digitalocean|aws [REGION=name]" >&2; exit 2; }
+	go test -trimpath -count=1 -tags live -run '^TestLive$$' -v -timeout 120m ./e2e
+
 lint: $(LINTER)
-	go vet -trimpath -tags drills,bench ./...
+	go vet -trimpath -tags drills,bench,live ./...
 	$(LINTER) run
 
 $(LINTER):
@@ -42,4 +49,4 @@ $(LINTER):
 # With SPECS set, the stand-ins check each request against the vendor's description.
 conformance:
 	@test -n "$(SPECS)" || { echo "usage: make conformance SPECS=dir" >&2; exit 2; }
-	SPECS=$(abspath $(SPECS)) go test -trimpath -count=1 ./internal/cloudflare
+	SPECS=$(abspath $(SPECS)) go test -trimpath -count=1 ./internal/cloudflare ./stacks/cloud

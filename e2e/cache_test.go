@@ -12,7 +12,7 @@ import (
 const edgeConfig = `web: {nodes: 2}
 balancer: {nodes: 2}
 database: {nodes: 1}
-cache: {pages: ["/cached/*"], drop_cookies: [/cached/landing], warm: [/cached/warm], ttl: %s}
+cache: {pages: ["/cached/*"], drop_cookies: [/cached/landing], warm: [/cached/warm], ignore_cookies: [seen_*], ttl: %s}
 waiting_room: {paths: ["/checkout*", /pay], bypass: [/checkout/webhook], rate: 2/s%s}
 `
 
@@ -80,7 +80,7 @@ func whatIsCached(f *fleet) {
 	}
 	for i := range 1000 {
 		page := fmt.Sprint("page=", i%2)
-		r := v.get(fmt.Sprintf("/cached/ad?utm_source=%d&%s&fbclid=%[1]d", i, page), "Cookie", fmt.Sprintf("_ga=%d; _ga_X1=y", i))
+		r := v.get(fmt.Sprintf("/cached/ad?utm_source=%d&%s&fbclid=%[1]d", i, page), "Cookie", fmt.Sprintf("_ga=%d; _ga_X1=y; seen_ad=1", i))
 		contains(t, r.body, "/cached/ad?"+page+" None")
 	}
 	for _, count := range f.rendered("/cached/ad") {

@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// condaTools is where install-tools.sh puts what Debian lacks.
-const condaTools = "/var/cache/primetime-test"
+// toolCache is where install-tools.sh puts what Debian lacks.
+const toolCache = "/var/cache/primetime-test"
 
 // serve runs a server on loopback for the length of the test.
 func serve(t *testing.T, port string, args ...string) {
@@ -96,7 +96,7 @@ SELECT id, HEX(name), HEX(note), person FROM towns; CALL tally(); SELECT MAX(HEX
 SELECT COUNT(*) FROM information_schema.triggers WHERE trigger_schema = DATABASE();`
 
 func TestDrillRoundTrip(t *testing.T) {
-	const bin = condaTools + "/mysql/bin/"
+	const bin = toolCache + "/mysql/bin/"
 	mysql, mariadb := startPlainServer(t, bin+"mysqld", bin+"mysql", bin+"mysqld", "--initialize-insecure"), startMariaDB(t)
 	mysql.sql("mysql", oldShop)
 	want := mysql.sql("old", sumOldShop)
@@ -163,7 +163,7 @@ func startSeaweed(t *testing.T, key, secret string) (port string) {
 	dir, port := t.TempDir(), freePort(t)
 	identities := fmt.Sprintf(`{"identities": [{"name": "shop", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, key, secret)
 	check(t, os.WriteFile(dir+"/s3.json", []byte(identities), 0o600))
-	args := []string{condaTools + "/seaweedfs/bin/weed", "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
+	args := []string{toolCache + "/seaweedfs/bin/weed", "server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=64", "-volume.max=50", "-s3", "-s3.config=" + dir + "/s3.json", "-s3.port=" + port, "-s3.port.grpc=" + freePort(t), "-s3.port.iceberg=0"}
 	for _, part := range []string{"master", "volume", "filer"} {
 		args = append(args, "-"+part+".port="+freePort(t), "-"+part+".port.grpc="+freePort(t))

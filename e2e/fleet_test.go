@@ -37,6 +37,7 @@ type fleet struct {
 	name, dir, home string
 	url             string
 	env             []string
+	lab             *lab     // the network that its commands run in, if not this machine's
 	ids             []string // of every fleet that the folder has had
 }
 
@@ -121,8 +122,11 @@ func (f *fleet) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 12*time.Minute)
 	f.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, binary, args...)
+	if f.lab != nil {
+		cmd = f.lab.command(ctx, binary, args...)
+	}
 	cmd.Dir, cmd.Env = f.dir, append(os.Environ(), "PRIMETIME_HOME="+f.home, "SUDO_UID=", "SUDO_USER=") // the folders are root's
-	cmd.Env = append(append(cmd.Env, "CLOUDFLARE_API_TOKEN="), f.env...)
+	cmd.Env = append(append(cmd.Env, "CLOUDFLARE_API_TOKEN=", "PRIMETIME_KEY="), f.env...)
 	return cmd
 }
 
@@ -162,7 +166,9 @@ func words(line string) []string { return strings.Fields(line) }
 func (f *fleet) up(args ...string) {
 	f.t.Helper()
 	f.run(append([]string{"up"}, args...)...)
-	f.url = f.status().URL
+	if f.url = f.status().URL; f.lab != nil {
+		f.url = f.lab.publish(f.url)
+	}
 	f.rememberID()
 }
 

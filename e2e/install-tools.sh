@@ -23,10 +23,14 @@ for purpose; do
         need mariadbd mariadb-server-core
         need mariadb mariadb-client-core
         need chromium chromium
-        # Debian has neither MySQL nor an S3 server.
+        need ip iproute2
+        need qemu-system-x86_64 qemu-system-x86
+        need genisoimage genisoimage
+        # Debian has no MySQL, S3 server or EC2 emulator.
         conda=/var/cache/primetime-test
         [ -x $conda/mysql/bin/mysqld ] || micromamba create -q -y -p $conda/mysql -c conda-forge mysql-server=8 mysql-client=8
         [ -x $conda/seaweedfs/bin/weed ] || micromamba create -q -y -p $conda/seaweedfs -c conda-forge seaweedfs
+        [ -x $conda/moto/bin/moto_server ] || micromamba create -q -y -p $conda/moto -c conda-forge moto flask flask-cors
         ;;
     bench)
         need wrk wrk

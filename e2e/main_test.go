@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 
 // prepare does what `make test` has already done, for a bare `go test`.
 func prepare() (err error) {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 && os.Getenv("PROVIDER") == "" { // a cloud needs none
 		return fmt.Errorf("fleet tests need root; run `make test`, which uses sudo")
 	}
 	if binary = os.Getenv("PRIMETIME_BINARY"); binary != "" {

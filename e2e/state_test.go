@@ -30,11 +30,19 @@ func TestFleetsCoexistAndGuardTheirState(t *testing.T) {
 		check(t, os.WriteFile(file, whole[:len(whole)/2], 0o600))
 		one.expect(3, words("up"), "damaged")
 		check(t, os.Remove(file))
-		if !strings.HasSuffix(file, "key.json") {
+		if !strings.HasSuffix(file, ".json") {
 			one.expect(3, words("up"), "twin.production")
 		}
 		check(t, os.WriteFile(file, whole, 0o600))
 	}
+	one.run("emergency", "on")
+	check(t, os.RemoveAll(one.path(".primetime")))
+	one.expect(3, words("status"), "state recover")
+	one.expect(0, words("up"), "rebuild it from the provider", "Nothing to do", "the emergency page is on")
+	one.run("emergency", "off")
+	same(t, "orders after the state was lost", one.events("order"), []string{"mine"})
+	one.write("primetime.yaml", "name: twin\nprovider: {kind: hetzner}\n"+probeApp)
+	one.expect(3, words("up"), "twin runs on local")
 	one.write("primetime.yaml", "name: renamed\n"+probeApp)
 	one.expect(3, words("up"), "a fleet named twin that still exists")
 

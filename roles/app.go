@@ -44,13 +44,21 @@ func KeptFolders(app config.App) map[string]string {
 	return kept
 }
 
+// Worker is the command of the worker that should run, if any.
+func (f Fleet) Worker() string {
+	if f.Standby {
+		return ""
+	}
+	return f.Config.App.Worker
+}
+
 // App returns the generation that runs a release on this node.
 func (n Node) App(release, version string) nodeapi.App {
 	settings := n.Config.App
 	app := nodeapi.App{
 		Release: release, Version: version, Env: n.environment(), Public: settings.Public,
 		Kept: slices.Sorted(maps.Values(KeptFolders(settings))), Host: n.Config.Host(), BootTimeout: n.Config.Timeouts.Boot.D(),
-		LongestRequest: n.timeouts().Longest(), Worker: settings.Worker, PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
+		LongestRequest: n.timeouts().Longest(), Worker: n.Worker(), PendingJobs: settings.PendingJobs, MoveJobs: settings.MoveJobs,
 	}
 	var pools [nodeapi.Slots][]templates.Pool
 	for _, service := range n.pools() {

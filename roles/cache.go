@@ -61,17 +61,23 @@ func (n Node) cacheRules() templates.CacheRules {
 	}
 }
 
-// KindOf says how the balancer would have an anonymous request cached. It is empty if it would not.
-func KindOf(cache config.Cache, url string) (kind nodeapi.CacheKind) {
-	if path, _, _ := strings.Cut(url, "?"); regexp.MustCompile("(?i)" + assetPattern()).MatchString(path) {
-		kind = nodeapi.Asset
-	}
-	for _, rule := range pageRules(cache) {
-		if regexp.MustCompile(rule.Pattern).MatchString(url) {
-			kind = nodeapi.CacheKind(rule.Kind)
+// KindsOf says how the balancer would have anonymous requests cached. It leaves out the URLs that it would not.
+func KindsOf(cache config.Cache, urls []string) map[string]nodeapi.CacheKind {
+	kinds, assets := map[string]nodeapi.CacheKind{}, regexp.MustCompile("(?i)"+assetPattern())
+	for _, url := range urls {
+		if path, _, _ := strings.Cut(url, "?"); assets.MatchString(path) {
+			kinds[url] = nodeapi.Asset
 		}
 	}
-	return kind
+	for _, rule := range pageRules(cache) {
+		pattern := regexp.MustCompile(rule.Pattern)
+		for _, url := range urls {
+			if pattern.MatchString(url) {
+				kinds[url] = nodeapi.CacheKind(rule.Kind)
+			}
+		}
+	}
+	return kinds
 }
 
 // WarmPaths lists the pages that are named in full, and cache.warm.

@@ -17,7 +17,9 @@ func (n Node) Cron() nodeapi.Service {
 		table.Password = n.Accounts().CronPassword
 	}
 	for _, job := range n.Config.Cron {
-		table.Jobs = append(table.Jobs, nodeapi.CronJob(job))
+		if !n.Standby {
+			table.Jobs = append(table.Jobs, nodeapi.CronJob(job))
+		}
 	}
 	return daemon(nodeapi.CronUnit, templates.Unit{
 		Description: "Cron, active on the leader", After: []string{databaseProxyUnit},

@@ -11,10 +11,10 @@ import (
 
 const inboxHost = "inbox.primetime.internal"
 
-// CatchesMail reports whether mail goes to the fleet's own inbox, for want of a relay that it can reach.
+// CatchesMail reports whether mail goes to the fleet's own inbox, in standby or for want of a relay that it can reach.
 func (f Fleet) CatchesMail() bool {
 	_, reachable := f.Config.Relay(f.Secrets)
-	return !reachable
+	return !reachable || f.Standby
 }
 
 func (n Node) postfix() nodeapi.Service {

@@ -39,6 +39,11 @@ type Fleet struct {
 	Drained       []string
 	Outside       map[string]string // names that the provider resolves for the nodes
 	Public        map[string]string // each balancer's address for visitors
+	Routed        bool              // a balancer must take that address itself
+	Trusted       []string          // who may reach the inner ports
+	Metadata      bool              // the cloud serves a node's host key to whoever asks from it
+	// Standby keeps the app from acting on the world: no cron, no worker, and its mail is caught.
+	Standby bool
 }
 
 // Machine is a node as the others know it.
@@ -76,7 +81,9 @@ type Node struct {
 }
 
 // Services returns what runs on the node whether or not it has a release.
-func (n Node) Services() []nodeapi.Service {
+func (n Node) Services() []nodeapi.Service { return append(n.Network(), n.daemons()...) }
+
+func (n Node) daemons() []nodeapi.Service {
 	switch n.Role {
 	case topology.Balancer:
 		return slices.Concat([]nodeapi.Service{n.hosts(), n.pageServer(), n.room(), n.balancer(), n.steward()}, n.inbox())

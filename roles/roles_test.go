@@ -125,3 +125,17 @@ func TestTheWaitingPageFitsOnePacket(t *testing.T) {
 		}
 	}
 }
+
+func TestStandbyActsOnNothing(t *testing.T) {
+	settings := config.Defaults()
+	settings.Provider.Kind, settings.Mail.Provider, settings.App.Worker = config.Hetzner, config.SendGrid, "work"
+	settings.Cron = []config.CronJob{{Name: "charge", Schedule: "* * * * *", Run: "charge"}}
+	for _, standby := range []bool{true, false} {
+		node := Node{Fleet: Fleet{Config: settings, Seed: credentials.Seed("seed"), Standby: standby}}
+		relays := bytes.Contains(node.postfix().Files[0].Content, []byte("sendgrid"))
+		ticks := bytes.Contains(node.Cron().Files[0].Content, []byte("charge"))
+		if works := node.App("a", "1").Worker != ""; relays == standby || ticks == standby || works == standby {
+			t.Errorf("with standby %t: mail %t, cron %t, worker %t", standby, relays, ticks, works)
+		}
+	}
+}

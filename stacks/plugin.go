@@ -69,6 +69,7 @@ type providerPlugin struct {
 	plugin.UnimplementedProvider
 	ctx      context.Context // the engine passes Create a context that is never cancelled
 	handlers map[tokens.Type]handler
+	made     Made
 
 	mu       sync.Mutex
 	failures []error
@@ -134,7 +135,9 @@ func (p *providerPlugin) ensure(kind tokens.Type, name string, inputs property.M
 	}
 	var state string
 	err := p.guard(name, func() (err error) {
-		state, err = p.handlers[kind].ensure(p.ctx, specOf(inputs))
+		if state, err = p.handlers[kind].ensure(p.ctx, specOf(inputs)); err == nil && p.made != nil {
+			p.made(name, func(inventory *Inventory) { err = inventory.add(kind, state) })
+		}
 		return err
 	})
 	return inputs.Set(stateKey, property.New(state)), err

@@ -2,6 +2,7 @@ package stacks
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 )
@@ -29,12 +30,17 @@ func (l Layout) program(ctx *pulumi.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, machine := range l.Machines {
-		if _, err := register(ctx, machineType, machine.Name, machine, network); err != nil {
+	behindEntry := []pulumi.Resource{network}
+	for _, spec := range l.Machines {
+		machine, err := register(ctx, machineType, spec.Name, spec, network)
+		if err != nil {
 			return err
 		}
+		if slices.Contains(l.Entry.Balancers, spec.Node) {
+			behindEntry = append(behindEntry, machine)
+		}
 	}
-	_, err = register(ctx, entryType, "entry", l.Entry, network)
+	_, err = register(ctx, entryType, "entry", l.Entry, behindEntry...)
 	return err
 }
 

@@ -23,10 +23,16 @@ import (
 type Stack struct {
 	store    *store.Store // nil for a fleet that is only being planned
 	handlers map[tokens.Type]handler
+	made     Made
 }
 
+// Made hears of each resource as soon as it is made, while others may still be. enter adds it to an inventory.
+type Made func(name string, enter func(*Inventory))
+
 // New returns the stack kept in a store.
-func New(s *store.Store, provider Provider) *Stack { return &Stack{s, handlersOf(provider)} }
+func New(s *store.Store, provider Provider, made Made) *Stack {
+	return &Stack{s, handlersOf(provider), made}
+}
 
 // Action is what the engine does to a resource.
 type Action string
@@ -72,7 +78,7 @@ func (s *Stack) update(ctx context.Context, program pulumi.RunFunc) error {
 		return err
 	}
 	_, err = s.run(ctx, state, program, journal)
-	return errors.Join(err, journal.Close(), s.fold())
+	return errors.Join(err, s.fold())
 }
 
 // run is a preview when it has no journal.
@@ -102,7 +108,7 @@ func (s *Stack) run(ctx context.Context, state *apitype.DeploymentV3, program pu
 	collected := make(chan []Change)
 	go func() { collected <- collectChanges(events) }()
 
-	provider := &providerPlugin{ctx: ctx, handlers: s.handlers}
+	provider := &providerPlugin{ctx: ctx, handlers: s.handlers, made: s.made}
 	_, _, err = engine.Update(engine.UpdateInfo{
 		Root:    os.TempDir(),
 		Project: &workspace.Project{Name: packageName, Runtime: workspace.NewProjectRuntimeInfo("go", nil)},

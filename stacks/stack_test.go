@@ -76,11 +76,11 @@ func newStack(t *testing.T) (*Stack, *cloud, string) {
 	location := store.Location{Config: filepath.Join(project, "primetime.yaml"), Name: "x", Environment: "test", Home: t.TempDir()}
 	lock, err := store.Lock(location, store.NewHolder("test"))
 	must(t, err)
-	t.Cleanup(func() { lock.Close() })
+	t.Cleanup(lock)
 	s, err := store.Create(location, "test", Init)
 	must(t, err)
 	c := &cloud{machines: map[string]bool{}, onCreate: func(string) error { return nil }}
-	return New(s, c), c, filepath.Join(project, store.Folder)
+	return New(s, c, nil), c, filepath.Join(project, store.Folder)
 }
 
 func TestANewImageReplacesNoMachine(t *testing.T) {

@@ -11,16 +11,14 @@ import (
 	"github.com/pulumi/pulumi/pkg/v3/resource/stack/snapshot"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
-const (
-	checkpointFile = "stack"
-	journalFile    = "stack.journal"
-)
+const checkpointFile = "stack"
 
 // checkpoint is the state before the journal's entries. They count only if they name its epoch, so folding
 // twice, or reading while another command folds, is harmless.
@@ -35,12 +33,12 @@ type journalLine struct {
 }
 
 type journal struct {
-	*store.Log
+	store *store.Store
 	epoch string
 }
 
 func (j *journal) Append(_ context.Context, entry apitype.JournalEntry) error {
-	return j.Log.Append(journalLine{j.epoch, entry})
+	return j.store.Append(store.JournalLog, journalLine{j.epoch, entry})
 }
 
 // Init records that the stack is empty. From then on a missing checkpoint is damage.
@@ -53,8 +51,7 @@ func (s *Stack) startJournal(state *apitype.DeploymentV3) (*journal, error) {
 	if err := s.store.Save(checkpointFile, checkpoint{epoch, state}); err != nil {
 		return nil, err
 	}
-	log, err := s.store.CreateLog(journalFile)
-	return &journal{log, epoch}, err
+	return &journal{s.store, epoch}, s.store.RemoveLog(store.JournalLog)
 }
 
 // read returns the checkpoint with the journal replayed over it.
@@ -63,7 +60,7 @@ func (s *Stack) read() (*apitype.DeploymentV3, error) {
 		return &apitype.DeploymentV3{}, nil
 	}
 	// The journal first: if a fold comes between the two reads, the checkpoint already holds its entries.
-	lines, err := store.ReadLog[journalLine](s.store, journalFile)
+	lines, err := store.ReadLog[journalLine](s.store, store.JournalLog)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +92,7 @@ func (s *Stack) fold() error {
 	if err := s.store.Save(checkpointFile, checkpoint{rand.Text(), state}); err != nil {
 		return err
 	}
-	return s.store.Remove(journalFile)
+	return s.store.RemoveLog(store.JournalLog)
 }
 
 // settle resolves the operations that a killed command left open. Pulumi alone would forget a resource whose
@@ -148,22 +145,27 @@ func (s *Stack) Inventory() (inventory Inventory, err error) {
 	}
 	for _, made := range state.Resources {
 		text, _ := made.Outputs[stateKey].(string)
-		switch made.Type {
-		case networkType:
-			inventory.Network, err = decode[Network](text)
-		case entryType:
-			inventory.Entry, err = decode[Entry](text)
-		case machineType:
-			var machine Machine
-			machine, err = decode[Machine](text)
-			inventory.Machines = append(inventory.Machines, machine)
-		}
-		if err != nil {
+		if err := inventory.add(made.Type, text); err != nil {
 			return inventory, fmt.Errorf("read the state of %s: %w", made.URN.Name(), err)
 		}
 	}
-	slices.SortFunc(inventory.Machines, func(a, b Machine) int { return topology.Compare(a.Node, b.Node) })
 	return inventory, nil
+}
+
+// add leaves earlier copies of the inventory as they are.
+func (i *Inventory) add(kind tokens.Type, state string) (err error) {
+	switch kind {
+	case networkType:
+		i.Network, err = decode[Network](state)
+	case entryType:
+		i.Entry, err = decode[Entry](state)
+	case machineType:
+		var machine Machine
+		machine, err = decode[Machine](state)
+		at, _ := slices.BinarySearchFunc(i.Machines, machine, func(a, b Machine) int { return topology.Compare(a.Node, b.Node) })
+		i.Machines = slices.Insert(slices.Clip(i.Machines), at, machine)
+	}
+	return err
 }
 
 // Group returns the machines of a group.

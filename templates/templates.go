@@ -18,7 +18,8 @@ var files embed.FS
 
 var parsed = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"ms": func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) },
+		"ms":   func(d time.Duration) string { return fmt.Sprintf("%dms", d.Milliseconds()) },
+		"join": func(items []string) string { return strings.Join(items, ", ") },
 		"json": func(text string) (string, error) {
 			var quoted bytes.Buffer
 			encoder := json.NewEncoder(&quoted)
@@ -55,9 +56,9 @@ type Hosts []Peer
 
 // Unit is a systemd service that restarts whenever it ends.
 type Unit struct {
-	Description string
-	After       []string
-	Settings    []string
+	Description   string
+	After, Before []string
+	Settings      []string
 }
 
 // Nginx is what both uses of nginx are sized by.
@@ -143,11 +144,11 @@ type PHPServer struct {
 // PHPPool is PHP-FPM's config.
 type PHPPool struct{ Dir, Children, MaxUpload string }
 
-// Layer is the script that builds one image layer. Both fields are shell text.
-type Layer struct{ Packages, Steps string }
-
-// BaseSteps turns Debian with the daemons installed into the base layer.
-type BaseSteps struct{ User, AppDir, ConfigDir, EmptyDatabase string }
+// Firewall closes a node's inner ports to all but some addresses.
+type Firewall struct {
+	Trusted, Ports []string
+	Metadata       bool
+}
 
 func (Hosts) name() string         { return "hosts" }
 func (Unit) name() string          { return "unit.service" }
@@ -159,7 +160,6 @@ func (Redis) name() string         { return "redis.conf" }
 func (Syncthing) name() string     { return "syncthing.xml" }
 func (PostfixMain) name() string   { return "postfix-main.cf" }
 func (PostfixMaster) name() string { return "postfix-master.cf" }
-func (Layer) name() string         { return "layer.sh" }
-func (BaseSteps) name() string     { return "base.sh" }
+func (Firewall) name() string      { return "firewall.nft" }
 func (PHPServer) name() string     { return "php.conf" }
 func (PHPPool) name() string       { return "php-fpm.conf" }

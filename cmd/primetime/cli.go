@@ -64,12 +64,20 @@ func (c *cli) access(command *cobra.Command, level reach) (access fleet.Access, 
 	if !environmentName.MatchString(c.environment) {
 		return access, fault.Usage("%q is not an environment; use lower-case letters, digits and hyphens", c.environment)
 	}
-	access = fleet.Access{Location: store.Location{Environment: c.environment}, Platform: platform, Reporter: c.progress}
+	access = fleet.Access{Location: store.Location{Environment: c.environment}, Platform: c.platform, Reporter: c.progress}
 	if level == changing {
 		access.Command = strings.TrimPrefix(command.CommandPath(), "primetime ")
 	}
-	if access.Location.Name, err = config.Name(c.file); err != nil {
+	located, err := config.Locate(c.file)
+	if err != nil {
 		return access, err
+	}
+	if access.Location.Name = located.Name; located.State != "" {
+		place, err := located.StateBucket().Open(located.Detours())
+		if err != nil {
+			return access, fault.Usage("s3.endpoint: %w", err)
+		}
+		access.Location.Shared = store.Share(place, located.Name, c.environment)
 	}
 	if access.Location.Config, err = filepath.Abs(c.file); err != nil {
 		return access, err
@@ -85,7 +93,7 @@ func (c *cli) onFleet(level reach, run func(ctx context.Context, f *fleet.Fleet,
 		if err != nil {
 			return err
 		}
-		f, err := fleet.Open(access)
+		f, err := fleet.Open(command.Context(), access)
 		if err != nil {
 			return err
 		}
@@ -105,7 +113,7 @@ func (c *cli) onProject(level reach, run func(ctx context.Context, f *fleet.Flee
 		if err != nil {
 			return err
 		}
-		f, err := fleet.OpenOrCreate(access, project)
+		f, err := fleet.OpenOrCreate(command.Context(), access, project)
 		if err != nil {
 			return err
 		}

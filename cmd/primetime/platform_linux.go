@@ -11,14 +11,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/stacks"
 	"github.com/primetime-cli/primetime/stacks/local"
 )
 
-// platform does not return to a user who can become root: the command starts again under sudo.
-func platform(config.ProviderKind) (stacks.Platform, error) {
+// localPlatform does not return to a user who can become root: the command starts again under sudo.
+func localPlatform() (stacks.Platform, error) {
 	if os.Geteuid() == 0 {
-		return local.Platform{}, nil
+		return local.Open, nil
 	}
 	refusal := errors.New("the local provider needs root; run this command with sudo")
 	sudo, err := exec.LookPath("sudo")
@@ -36,8 +37,10 @@ func platform(config.ProviderKind) (stacks.Platform, error) {
 		return nil, err
 	}
 	args := []string{sudo, "--prompt=The local provider needs root. Password for %p: "}
-	if config.Token() != "" {
-		args = append(args, "--preserve-env="+config.TokenVariable)
+	for _, secret := range []string{config.TokenVariable, config.StateAccessVariable, config.StateSecretVariable, store.KeyVariable} {
+		if os.Getenv(secret) != "" {
+			args = append(args, "--preserve-env="+secret)
+		}
 	}
 	return nil, syscall.Exec(sudo, slices.Concat(args, []string{"--"}, self, os.Args[1:]), os.Environ())
 }

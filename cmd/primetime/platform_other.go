@@ -5,13 +5,12 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
-func platform(config.ProviderKind) (stacks.Platform, error) {
-	return nil, fault.Usage("the local provider needs Linux; run Primetime in a Linux virtual machine")
+func localPlatform() (stacks.Platform, error) {
+	return nil, fault.Usage("the local provider and `image export` need Linux; use a Linux virtual machine, or another provider.kind")
 }
 
 func platformVariables() []string { return nil }

@@ -27,6 +27,9 @@ func printStatus(w io.Writer, status fleet.Status) {
 	if status.Emergency {
 		fmt.Fprintln(w, "THE EMERGENCY PAGE IS ON. `primetime emergency off` ends it.")
 	}
+	if status.Standby {
+		fmt.Fprintln(w, "THE FLEET IS IN STANDBY:", standbyMeans)
+	}
 	fmt.Fprintln(w, "\nNODE\tROLE\tHEALTH\tRELEASE\tNOTES")
 	for _, node := range status.Nodes {
 		var notes []string

@@ -28,15 +28,23 @@ func (c *cli) plan() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result := struct {
-				Steps []*plan.Step `json:"steps"`
-			}{append([]*plan.Step{}, planned.Steps...)}
-			if len(result.Steps) == 0 {
-				return c.reportLine(result, "Nothing to do: %s matches its config.", f.Name())
+			cost, err := f.Quote(ctx, project)
+			if err != nil {
+				c.progress.Warn("the price is unknown: " + err.Error())
 			}
-			return c.report(result, func(w io.Writer) {
-				for _, step := range result.Steps {
+			return c.report(struct {
+				Steps []*plan.Step `json:"steps"`
+				Cost  fleet.Cost   `json:"cost,omitzero"`
+			}{append([]*plan.Step{}, planned.Steps...), cost}, func(w io.Writer) {
+				if len(planned.Steps) == 0 {
+					fmt.Fprintf(w, "Nothing to do: %s matches its config.\n", f.Name())
+				}
+				for _, step := range planned.Steps {
 					fmt.Fprintln(w, step)
+				}
+				if cost.Currency != "" {
+					fmt.Fprintln(w)
+					printCost(w, cost)
 				}
 			})
 		}),
@@ -69,7 +77,29 @@ func (c *cli) reportFleet(ctx context.Context, f *fleet.Fleet) error {
 	if f.InEmergency() {
 		c.progress.Warn("the emergency page is on; `primetime emergency off` ends it")
 	}
+	if f.InStandby() {
+		c.progress.Warn("the fleet is in standby: " + standbyMeans)
+	}
 	inventory := f.Inventory()
 	return c.reportLine(nil, "%s is up at %s with %d balancer, %d web and %d db nodes.", f.Name(), inventory.Entry.URL,
 		len(inventory.Role(topology.Balancer)), inventory.Count(topology.Group{Role: topology.Web}), inventory.Count(topology.Group{Role: topology.DB}))
+}
+
+const standbyMeans = "no cron job or worker runs, and mail is caught. `primetime go-live` ends that."
+
+func (c *cli) goLive() *cobra.Command {
+	return &cobra.Command{
+		Use: "go-live", Short: "End standby: start cron and the workers, and let mail out", Args: cobra.NoArgs,
+		RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
+			if f.InStandby() {
+				if err := c.confirm(ctx, "Have the old host's cron jobs and workers stopped? If both run, customers may be charged twice."); err != nil {
+					return err
+				}
+			}
+			if err := f.GoLive(ctx); err != nil {
+				return err
+			}
+			return c.reportFleet(ctx, f)
+		}),
+	}
 }

@@ -2,17 +2,19 @@
 package bucket
 
 import (
-	"cmp"
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/primetime-cli/primetime/internal/relay"
 )
 
 // Settings name a place in a bucket, and the keys to it.
@@ -33,8 +35,8 @@ type Bucket struct {
 	client *minio.Client
 }
 
-// Open dials nothing yet. detours maps a HOST:PORT to the one to dial in its place.
-func (s Settings) Open(detours map[string]string) (*Bucket, error) {
+// Open dials nothing yet. With no keys it uses those that AWS tools would.
+func (s Settings) Open(detours relay.Detours) (*Bucket, error) {
 	endpoint, err := url.Parse(s.Endpoint)
 	if err != nil {
 		return nil, err
@@ -44,13 +46,12 @@ func (s Settings) Open(detours map[string]string) (*Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport.Proxy = nil
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		return (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, network, cmp.Or(detours[strings.ToLower(address)], address))
+	transport.Proxy, transport.DialContext = nil, detours.Dial
+	keys := credentials.NewStaticV4(s.AccessKey, s.SecretKey, "")
+	if s.AccessKey == "" {
+		keys = credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}})
 	}
-	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Secure: secure, Region: s.Region, Transport: transport, MaxRetries: 5,
-	})
+	client, err := minio.New(endpoint.Host, &minio.Options{Creds: keys, Secure: secure, Region: s.Region, Transport: transport, MaxRetries: 5})
 	return &Bucket{s, client}, err
 }
 
@@ -97,6 +98,25 @@ func (b *Bucket) Put(ctx context.Context, name, path string) error {
 func (b *Bucket) put(ctx context.Context, name, path string, metadata map[string]string) error {
 	_, err := b.client.FPutObject(ctx, b.Name, b.Prefix+name, path, minio.PutObjectOptions{SendContentMd5: true, UserMetadata: metadata})
 	return b.about(name, err)
+}
+
+// Below returns a place inside this one.
+func (b *Bucket) Below(folder string) *Bucket {
+	below := *b
+	below.Prefix += folder + "/"
+	return &below
+}
+
+// Write stores a small object.
+func (b *Bucket) Write(ctx context.Context, name string, content []byte) error {
+	_, err := b.client.PutObject(ctx, b.Name, b.Prefix+name, bytes.NewReader(content), int64(len(content)), minio.PutObjectOptions{SendContentMd5: true})
+	return b.about(name, err)
+}
+
+// IsMissing reports whether an error is the store's word that an object, or its bucket, does not exist.
+func IsMissing(err error) bool {
+	answer, _ := errors.AsType[minio.ErrorResponse](err)
+	return answer.Code == minio.NoSuchKey || answer.Code == minio.NoSuchBucket
 }
 
 // Get writes an object's content.

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"mime/multipart"
-	"net"
 	"net/http"
 	"net/textproto"
 	"net/url"
@@ -19,6 +18,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/primetime-cli/primetime/internal/relay"
 )
 
 // Site is a fleet's part of a zone.
@@ -48,15 +49,10 @@ type Client struct {
 }
 
 // Open dials nothing yet. detours maps a HOST:PORT to the one to dial in its place.
-func (s Site) Open(detours map[string]string) *Client {
+func (s Site) Open(detours relay.Detours) *Client {
 	client := retryablehttp.NewClient()
 	client.Logger, client.RetryMax, client.RetryWaitMin, client.ErrorHandler = nil, 3, 250*time.Millisecond, retryablehttp.PassthroughErrorHandler
-	client.HTTPClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
-		IdleConnTimeout: 30 * time.Second,
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, cmp.Or(detours[strings.ToLower(address)], address))
-		},
-	}}
+	client.HTTPClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{IdleConnTimeout: 30 * time.Second, DialContext: detours.Dial}}
 	client.CheckRetry = func(ctx context.Context, response *http.Response, err error) (bool, error) {
 		// Past its limit the API refuses every call for five minutes. And a create that failed may yet have happened.
 		if response != nil && response.StatusCode == http.StatusTooManyRequests || ctx.Value(once{}) != nil {

@@ -19,8 +19,6 @@ var (
 	variable    = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	urlPath     = regexp.MustCompile(`^/[A-Za-z0-9._~!*+,;=:@%/?&-]*$`)
 	usesQueue   = regexp.MustCompile(`\$(QUEUE\b|\{QUEUE\b)`)
-	// LocalSize matches the local provider's machine sizes, such as 2cpu-4gb.
-	LocalSize = regexp.MustCompile(`^([1-9][0-9]?)cpu-([1-9][0-9]{0,2})gb$`)
 )
 
 func (c *checker) check() {
@@ -36,7 +34,7 @@ func (c *checker) check() {
 	if p.Domain = strings.ToLower(p.Domain); p.Domain != "" && !hostname.MatchString(p.Domain) {
 		c.fail("domain", "%q is not a host name; write it like shop.example.com, with no scheme, port or path", p.Domain)
 	}
-	c.between("provider.port", p.Provider.Port, 0, 65535)
+	p.Provider.dropUnused()
 	c.pools()
 	c.environment()
 	c.runtime()
@@ -44,7 +42,9 @@ func (c *checker) check() {
 	c.services()
 	c.database()
 	c.stores()
+	c.provider()
 	c.buckets()
+	c.state()
 	c.deploy()
 	c.mail()
 	c.cron()
@@ -98,12 +98,6 @@ func (c *checker) pools() {
 	c.between("balancer.nodes", p.Balancer.Nodes, 1, MaxBalancerNodes)
 	for key, pool := range map[string]*Pool{"web": &p.Web, "balancer": &p.Balancer, "memcached": &p.Memcached, "redis": &p.Redis} {
 		c.size(key, &pool.Size)
-	}
-}
-
-func (c *checker) size(section string, size *string) {
-	if *size = strings.ToLower(*size); *size != "" && !LocalSize.MatchString(*size) {
-		c.fail(section+".size", "%q is not a local machine size; write it like 2cpu-4gb", *size)
 	}
 }
 

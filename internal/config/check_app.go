@@ -139,9 +139,7 @@ func (c *checker) groupName(section, name string) {
 }
 
 func (c *checker) services() {
-	if len(c.project.Services) > MaxServices {
-		c.fail("services", "lists more than the limit of %d; merge some", MaxServices)
-	}
+	c.limit("services", len(c.project.Services), MaxServices)
 	for i := range c.project.Services {
 		service, key := &c.project.Services[i], indexed("services", i)
 		if c.failed[key] {

@@ -19,7 +19,7 @@ import (
 
 func (c *checker) edge() {
 	p := c.project
-	c.limit("aliases", p.Aliases, maxNames)
+	c.limit("aliases", len(p.Aliases), maxNames)
 	for i := range p.Aliases {
 		if p.Aliases[i] = strings.ToLower(p.Aliases[i]); !hostname.MatchString(p.Aliases[i]) || p.Domain == "" || slices.Index(p.Names(), p.Aliases[i]) <= i {
 			c.fail(indexed("aliases", i), "%q is not a further host name beside domain; set domain, and list others like www.shop.example.com once each", p.Aliases[i])
@@ -41,14 +41,14 @@ func (c *checker) edge() {
 	}
 }
 
-func (c *checker) limit(key string, items []string, most int) {
-	if len(items) > most {
+func (c *checker) limit(key string, count, most int) {
+	if count > most {
 		c.fail(key, "lists more than the limit of %d; merge or remove some", most)
 	}
 }
 
 func (c *checker) pathPatterns(key string, patterns []string) {
-	c.limit(key, patterns, 10*maxPatterns)
+	c.limit(key, len(patterns), 10*maxPatterns)
 	for i, pattern := range patterns {
 		if c.pathPattern(indexed(key, i), pattern); strings.Contains(pattern, "/:") {
 			c.warn(indexed(key, i), "%q is matched as it is written; use * in place of a route's parameter", pattern)
@@ -63,14 +63,14 @@ func (c *checker) cache() {
 	c.pathPatterns("cache.pages", cache.Pages)
 	c.pathPatterns("cache.drop_cookies", cache.DropCookies)
 	for key, names := range map[string][]string{"cache.ignore_cookies": cache.IgnoreCookies, "cache.ignore_parameters": cache.IgnoreParameters} {
-		c.limit(key, names, maxPatterns)
+		c.limit(key, len(names), maxPatterns)
 		for i, name := range names {
 			if !namePattern.MatchString(name) {
 				c.fail(indexed(key, i), "%q is not a name; use letters, digits and _ . -, and a * at the end for any text", name)
 			}
 		}
 	}
-	c.limit("cache.warm", cache.Warm, 10*maxPatterns)
+	c.limit("cache.warm", len(cache.Warm), 10*maxPatterns)
 	for i, path := range cache.Warm {
 		c.url(indexed("cache.warm", i), path)
 	}
@@ -103,7 +103,7 @@ func (c *checker) waitingRoom(w *WaitingRoom) {
 		return
 	}
 	_, zoned := c.lines["event.timezone"]
-	switch opens, err := p.eventTime(w.Opens); {
+	switch opens, err := p.EventTime(w.Opens); {
 	case c.failed["event.timezone"]:
 	case err != nil:
 		c.fail("waiting_room.opens", "%q is not a time; write it like \"2027-03-05 17:00\", and give its zone as event.timezone", w.Opens)

@@ -30,6 +30,7 @@ type Config struct {
 	Domain         string       `json:"domain"`
 	Aliases        []string     `json:"aliases"`
 	Provider       Provider     `json:"provider"`
+	State          string       `json:"state"`
 	App            App          `json:"app"`
 	Services       []Service    `json:"services"`
 	Deploy         Deploy       `json:"deploy"`
@@ -51,13 +52,6 @@ type Config struct {
 	TrustedProxies []string     `json:"trusted_proxies"`
 	CDN            *CDN         `json:"cdn"`
 	Event          Event        `json:"event"`
-}
-
-// Provider says where the machines come from.
-type Provider struct {
-	Kind    ProviderKind `json:"kind"`
-	Port    int          `json:"port"`
-	Forward []Forward    `json:"forward"`
 }
 
 // App describes how to build and run the user's application.

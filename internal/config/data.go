@@ -212,7 +212,7 @@ func (c *checker) externalDatabase() {
 }
 
 func (c *checker) reachable(key, endpoint string, complain func(key, format string, args ...any)) {
-	if c.project.Detours()[endpoint] == "" {
+	if !c.project.reachesEndpoint(endpoint) {
 		complain(key, "a local fleet cannot reach %s; add it to provider.forward", endpoint)
 	}
 }

@@ -87,7 +87,11 @@ func (c *Config) Names() []string {
 // reaches reports whether the fleet may use an outside service. A rehearsal must not touch the real site's zone.
 func (c *Config) reaches(address string) bool {
 	parsed, err := url.Parse(address)
-	return err == nil && (c.Provider.Kind != Local || c.Detours()[endpointOf(parsed)] != "")
+	return err == nil && c.reachesEndpoint(endpointOf(parsed))
+}
+
+func (c *Config) reachesEndpoint(endpoint string) bool {
+	return c.Provider.Kind != Local || c.Detours()[endpoint] != ""
 }
 
 // UsesCDN reports whether the fleet acts on its cdn section.
@@ -102,14 +106,15 @@ const timeLayout = "2006-01-02 15:04"
 func (c *Config) RoomTerms() (terms room.Terms) {
 	if c.WaitingRoom != nil {
 		terms.Rate = c.WaitingRoom.Rate
-		if opens, err := c.eventTime(c.WaitingRoom.Opens); err == nil {
+		if opens, err := c.EventTime(c.WaitingRoom.Opens); err == nil {
 			terms.Opens = room.At(opens)
 		}
 	}
 	return terms
 }
 
-func (c *Config) eventTime(text string) (time.Time, error) {
+// EventTime reads a time in the event's zone.
+func (c *Config) EventTime(text string) (time.Time, error) {
 	zone, err := time.LoadLocation(c.Event.Timezone)
 	if err != nil {
 		return time.Time{}, err

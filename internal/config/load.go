@@ -54,19 +54,6 @@ func (c *checker) newEnough() bool {
 	return true
 }
 
-// Name reads just enough of a config to find its fleet, so that a slip elsewhere in the file cannot block an
-// incident command.
-func Name(file string) (string, error) {
-	c := read(file)
-	if c.project != nil && fleetName.MatchString(c.project.Name) {
-		return c.project.Name, nil
-	}
-	if c.project != nil {
-		c.check()
-	}
-	return "", c.err()
-}
-
 // UnmarshalJSON reads a stored config. Its keys are the ones that users write, so they keep their meaning, and
 // keys added since it was stored take their defaults.
 func (c *Config) UnmarshalJSON(stored []byte) error {

@@ -2,9 +2,10 @@ package config
 
 import (
 	"cmp"
+	"net"
 	"net/mail"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -64,10 +65,12 @@ func (c *Config) Relay(secrets map[string]string) (relay Relay, reachable bool) 
 	case Postmark:
 		relay = Relay{Host: "smtp.postmarkapp.com", Port: 2525, User: password}
 	default:
-		relay = Relay{Port: 587}
+		if relay.Port = 587; c.Provider.blocksMail(relay.Port) {
+			relay.Port = 2525
+		}
 	}
 	relay = Relay{strings.ToLower(cmp.Or(m.Host, relay.Host)), cmp.Or(m.Port, relay.Port), cmp.Or(m.User, relay.User), password}
-	return relay, slices.ContainsFunc(c.Provider.Forward, func(f Forward) bool { return f.Host == relay.Host && f.Port == relay.Port })
+	return relay, relay.Host != "" && c.reachesEndpoint(net.JoinHostPort(relay.Host, strconv.Itoa(relay.Port)))
 }
 
 func (m Mail) passwordSecret() string { return cmp.Or(m.PasswordSecret, "SMTP_PASSWORD") }
@@ -114,7 +117,13 @@ func (c *checker) mail() {
 	}
 	relay, reachable := c.project.Relay(c.project.Secrets)
 	if !reachable {
+		if c.project.Provider.Kind != Local {
+			c.warn("mail", "names no provider, so the app's mail will be caught and never delivered; add mail.provider")
+		}
 		return
+	}
+	if c.project.Provider.blocksMail(relay.Port) {
+		c.warn("mail.port", "%s blocks port %d unless it has agreed not to; use 2525, or 2587 for SES", c.project.Provider.Kind, relay.Port)
 	}
 	if relay.Password == "" || relay.Password != strings.TrimSpace(relay.Password) || strings.ContainsAny(relay.Password, "\r\n") {
 		c.fail("mail.password_secret", "%s needs a password on one line with no space at either end; set %s in the file that app.secrets names",

@@ -48,15 +48,6 @@ func (b *Bytes) UnmarshalText(text []byte) error {
 // MarshalText writes the form that UnmarshalText reads.
 func (b Bytes) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%d", uint64(b)), nil }
 
-// ProviderKind names a source of machines.
-type ProviderKind string
-
-// Local runs the fleet in containers on this machine.
-const Local ProviderKind = "local"
-
-// UnmarshalText accepts the providers that this build has.
-func (k *ProviderKind) UnmarshalText(text []byte) error { return oneOf(k, text, Local) }
-
 func oneOf[T ~string](target *T, text []byte, choices ...T) error {
 	value := T(strings.ToLower(string(text)))
 	if slices.Contains(choices, value) {

@@ -35,7 +35,7 @@ func (f *Fleet) DialSSH(ctx context.Context, name string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := f.provider.Dial(ctx, machine)
+	conn, err := f.dial(ctx, machine)
 	return conn, about(machine.Name, err)
 }
 

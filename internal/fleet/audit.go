@@ -10,8 +10,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/store"
 )
 
-const auditFile = "audit"
-
 // AuditEntry is one command that changed the fleet, or could have.
 type AuditEntry struct {
 	Time    time.Time `json:"time"`
@@ -25,7 +23,7 @@ type AuditEntry struct {
 // It is logged before it starts too, so that a killed one leaves a trace.
 func (f *Fleet) Act(ctx context.Context, line string, run func(context.Context) error) error {
 	holder := store.NewHolder(f.access.Command)
-	if f.lock != nil {
+	if f.unlock != nil {
 		for _, machine := range f.Inventory().Machines { // while the lease is taken and the project is read
 			go func(ctx context.Context) { _, _ = f.Host(machine.Name).Client(ctx) }(ctx)
 		}
@@ -43,7 +41,7 @@ func (f *Fleet) Act(ctx context.Context, line string, run func(context.Context) 
 			return
 		}
 		redact := f.access.Reporter.Redact
-		if err := f.store.Append(auditFile, AuditEntry{holder.Since.UTC(), holder.Who, redact(line), redact(outcome), f.Release()}); err != nil {
+		if err := f.store.Append(store.AuditLog, AuditEntry{holder.Since.UTC(), holder.Who, redact(line), redact(outcome), f.Release()}); err != nil {
 			f.warn("the audit log was not written: %v", err) // which must not stop an incident command
 		}
 	}
@@ -59,7 +57,7 @@ func (f *Fleet) Act(ctx context.Context, line string, run func(context.Context) 
 
 // Audit returns the log, the oldest first.
 func (f *Fleet) Audit() ([]AuditEntry, error) {
-	lines, err := store.ReadLog[AuditEntry](f.store, auditFile)
+	lines, err := store.ReadLog[AuditEntry](f.store, store.AuditLog)
 	latest := map[int64]AuditEntry{}
 	for _, line := range lines {
 		latest[line.Time.UnixNano()] = line

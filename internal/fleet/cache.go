@@ -72,14 +72,9 @@ func (f *Fleet) Purge(ctx context.Context, patterns []string) (purged Purged, er
 
 // warming is for the addresses that visitors use, since a cache's key holds the scheme and the host.
 func (f *Fleet) warming(s settings, paths []string) nodeapi.Warming {
-	warming := nodeapi.Warming{Origins: []string{f.Inventory().Entry.URL}, Paths: map[string]nodeapi.CacheKind{}}
+	warming := nodeapi.Warming{Origins: []string{f.Inventory().Entry.URL}, Paths: roles.KindsOf(s.Config.Cache, paths)}
 	if s.Config.Domain != "" {
 		warming.Origins = append(warming.Origins, s.siteURL())
-	}
-	for _, path := range paths {
-		if kind := roles.KindOf(s.Config.Cache, path); kind != "" {
-			warming.Paths[path] = kind
-		}
 	}
 	return warming
 }
@@ -105,12 +100,12 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 	if len(paths) == 0 {
 		paths = roles.WarmPaths(s.Config.Cache)
 	}
+	warming := f.warming(s, paths)
 	for _, path := range paths {
-		if roles.KindOf(s.Config.Cache, path) == "" {
+		if warming.Paths[path] == "" {
 			return Warmed{}, fault.Usage("%s is not cached; add it to cache.pages, and run `primetime up`", path)
 		}
 	}
-	warming := f.warming(s, paths)
 	if len(warming.Paths) == 0 {
 		return Warmed{}, fault.Usage("there is nothing to warm; name a path, or list some in full in cache.pages or cache.warm")
 	}

@@ -68,6 +68,7 @@ type planner struct {
 	staying []topology.Node // wanted, and either new or answering
 	leaving []stacks.Machine
 
+	arrivals                     arrivals
 	built, provisioned           *plan.Step
 	configured                   map[string]*plan.Step
 	activated                    map[string]*plan.Step
@@ -221,7 +222,8 @@ func outdated(facts nodeapi.Facts, services ...nodeapi.Service) (names []string)
 
 func (p *planner) planServices() {
 	// Every web node's files name some other nodes, and the forwarded hosts.
-	addressesPending := !slices.Equal(p.settings.Config.Provider.Forward, p.record.Settings.Config.Provider.Forward) ||
+	now, was := p.settings.Config.Provider, p.record.Settings.Config.Provider
+	addressesPending := !slices.Equal(now.Forward, was.Forward) || now.Hosts != nil && !slices.Equal(now.Members(), p.Inventory().Network.Trusted) ||
 		slices.ContainsFunc(p.staying, func(node topology.Node) bool { return p.fleet().Named(node) && !p.seen.answers(node.Name) })
 	for _, node := range p.staying {
 		seen, text := p.seen[node.Name], "boot and configure"
@@ -229,6 +231,9 @@ func (p *planner) planServices() {
 			names := outdated(seen.Facts, p.describe(node.Name).Services()...)
 			if seen.Program != p.program.Version {
 				names = append(names, "primetime-node")
+			}
+			if p.needsPackages(node.Name) {
+				names = append(names, "packages")
 			}
 			if len(names) == 0 && addressesPending {
 				names = []string{"addresses"}
@@ -241,18 +246,36 @@ func (p *planner) planServices() {
 			text = "configure " + strings.Join(names, ", ")
 		}
 		p.configured[node.Name] = p.step(plan.Step{
-			Node: node.Name, Text: text, Needs: []*plan.Step{p.built, p.provisioned},
-			Run: func(ctx context.Context, _ plan.Say) error { return p.configure(ctx, node) },
+			Node: node.Name, Text: text, Needs: []*plan.Step{p.built},
+			Ready: func(ctx context.Context) bool { return p.arrivals.await(ctx, node.Name) },
+			Run:   func(ctx context.Context, say plan.Say) error { return p.configure(ctx, node, say) },
 		})
+		if p.needsPackages(node.Name) {
+			p.configured[node.Name].Timeout = p.settings.Config.Timeouts.Build.D()
+		}
 		if node.Role == topology.Redis { // it may have data to load
 			p.configured[node.Name].Timeout = p.settings.Config.Timeouts.Data.D()
 		}
 	}
 }
 
-func (p *planner) configure(ctx context.Context, node topology.Node) error {
+func (p *planner) needsPackages(name string) bool {
+	return p.settings.Installation != nil && p.seen[name].System == ""
+}
+
+func (p *planner) configure(ctx context.Context, node topology.Node, say plan.Say) error {
 	if !p.seen.answers(node.Name) {
 		if _, err := p.reach(ctx, node.Name); err != nil {
+			return err
+		}
+	}
+	if p.needsPackages(node.Name) {
+		if err := p.settings.Installation.Run(ctx, p.Host(node.Name), say); err != nil {
+			return err
+		}
+	}
+	if network := p.describe(node.Name).Network(); len(outdated(p.seen[node.Name].Facts, network...)) > 0 {
+		if err := remote.Do(ctx, p.Host(node.Name), nodeapi.Configure, network); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -38,7 +39,7 @@ type proposal struct {
 // propose reads the project into a goal. It builds and changes nothing.
 func (f *Fleet) propose(ctx context.Context, project *config.Project, options DeployOptions, isUp bool) (goal, error) {
 	g, state := f.current(), f.state()
-	recipe, err := image.NewRecipe(project, f.platform)
+	recipe, err := image.NewRecipe(project, f.provider.Images())
 	if err != nil {
 		return g, err
 	}
@@ -58,11 +59,21 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 	} else if s.Release.Name, err = f.nameRelease(ctx, project, s.bundle(), options); err != nil {
 		return g, err
 	}
-	imaged, err := f.platform.Has(ctx, old.Image)
-	if g.proposal.bake = old.Image == "" || !imaged || recipe.System != old.System || isUp && !unchanged; g.proposal.bake {
+	if g.proposal.bake = old.Image == "" || recipe.System != old.System || isUp && !unchanged || f.lacksImage(ctx, old); g.proposal.bake {
 		s.System, s.Image, s.Baked = recipe.System, recipe.Image, recipe.Release
+		if s.Installation, err = recipe.Installation(); s.Installation != nil {
+			s.Baked = ""
+		}
 	}
 	return g, err
+}
+
+// lacksImage does without an answer, because a hotfix needs no image.
+func (f *Fleet) lacksImage(ctx context.Context, s settings) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	has, err := f.provider.Images().Has(ctx, s.Image)
+	return !has && err == nil && s.Installation == nil
 }
 
 // Deploy rolls the project out as a release. It changes no count of nodes but a service's, and goes round dead ones.

@@ -61,11 +61,14 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 	if err := errors.Join(err, f.refuseDuringTeardown()); err != nil {
 		return err
 	}
+	if f.InStandby() {
+		return fault.Refused("%s is in standby, so visitors' jobs would not run and their mail would be caught; first run `primetime go-live`", f.Name())
+	}
 	addresses, err := f.readyAddresses(ctx)
 	if err != nil {
 		return err
 	}
-	left, err := readParked(f.access.Location) // by the last fleet, whose place this one takes
+	left, err := f.parkedBefore() // by the last fleet, whose place this one takes
 	if err != nil {
 		return err
 	}
@@ -73,7 +76,7 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 		return err
 	}
 	err = f.update(func(r *record) {
-		if r.CDN.CutOver, r.CDN.Replaced = true, cloudflare.Merge(r.CDN.Replaced, now.Others); left != nil && left.Site.Label == r.CDN.Site.Label {
+		if r.CDN.CutOver, r.CDN.Replaced = true, cloudflare.Merge(r.CDN.Replaced, now.Others); left != nil {
 			r.CDN.Replaced = cloudflare.Merge(r.CDN.Replaced, left.Replaced)
 		}
 	})
@@ -91,7 +94,7 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 		if err := client.Purge(ctx); err != nil {
 			f.warn("the CDN may still have the old host's files; run `primetime cache purge`: %v", err)
 		}
-		if left != nil && left.Site.Label == client.Label {
+		if left != nil {
 			err = removeParked(f.access.Location)
 		}
 		return errors.Join(err, client.Show(ctx, f.InEmergency()))

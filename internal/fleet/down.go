@@ -11,13 +11,11 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/backup"
-	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/remote"
-	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/userfs"
 	"github.com/primetime-cli/primetime/internal/wait"
@@ -62,12 +60,12 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 	}
 	published := err == nil && f.state().CDN != nil && f.state().CDN.CutOver
 	err = f.runStep(ctx, plan.Step{
-		Node: "stack", Text: "destroy every node and the network", Timeout: f.timeouts().Build.D(),
+		Node: "stack", Text: "destroy every node, and check that nothing is left", Timeout: f.timeouts().Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {
 			if err := f.stack.Destroy(ctx); err != nil {
 				f.warn("sweeping up after: %v", err)
 			}
-			return f.provider.Sweep(ctx)
+			return sweep(ctx, f.provider, f.access.Reporter, options.Discard)
 		},
 	})
 	if err == nil && published { // a balancer may have published itself at the last moment
@@ -228,16 +226,4 @@ func (f *Fleet) reopen(ctx context.Context, cause error) error {
 		return fault.Refused("%w\nEvery node and its data is kept, but the site did not reopen; run `primetime up`:\n%w", cause, err)
 	}
 	return fault.Refused("%w\nEvery node and its data is kept, and the site is open again. Mend the cause and run the command again", cause)
-}
-
-// DestroyLost destroys a fleet whose store has been deleted. Nothing can be saved: its keys went with the store.
-func DestroyLost(ctx context.Context, access Access, lost *store.LostError) error {
-	platform, err := access.Platform(config.ProviderKind(lost.Provider))
-	if err != nil {
-		return err
-	}
-	if err := platform.Fleet(lost.ID, nil).Sweep(ctx); err != nil {
-		return err
-	}
-	return store.Forget(access.Location.Home, lost.ID)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"sync"
@@ -34,23 +33,26 @@ type Reporter interface {
 // Access says which fleet to open, and for what.
 type Access struct {
 	Location store.Location
-	Platform func(config.ProviderKind) (stacks.Platform, error)
+	Platform func(config.Provider) (stacks.Platform, error)
 	Reporter Reporter
 	// Command, if set, takes the fleet's lock under that name. Looking and incident commands leave it empty.
 	Command string
+	// LeaveLost keeps a command that has the lock from rebuilding a state that is gone.
+	LeaveLost bool
 }
 
 // Fleet is an open fleet.
 type Fleet struct {
 	access   Access
 	store    *store.Store // nil while a new fleet is only being planned
-	lock     io.Closer
+	unlock   func()       // nil without the lock
 	platform stacks.Platform
 	provider stacks.Provider
 	stack    *stacks.Stack
 	program  nodebin.Program
 
-	engine sync.Mutex // the stack takes one change at a time
+	engine  sync.Mutex        // the stack takes one change at a time
+	arrived func(name string) // hears of that change's resources
 
 	mu        sync.Mutex
 	record    record
@@ -60,22 +62,24 @@ type Fleet struct {
 }
 
 // Open opens a fleet that exists. Its error wraps store.ErrNoFleet if there is none.
-func Open(access Access) (*Fleet, error) {
-	if _, err := store.Open(access.Location); errors.Is(err, store.ErrNoFleet) { // before the lock leaves a folder behind
-		return nil, err
+func Open(ctx context.Context, access Access) (*Fleet, error) {
+	if access.Command != "" {
+		if _, err := store.Open(access.Location); errors.Is(err, store.ErrNoFleet) { // before the lock leaves a folder behind
+			return nil, err
+		}
 	}
-	return open(access, nil)
+	return open(ctx, access, nil)
 }
 
 // OpenOrCreate opens the project's fleet, or starts a new one. Without the lock it writes nothing, and can only plan.
-func OpenOrCreate(access Access, project *config.Project) (*Fleet, error) {
-	if _, err := access.Platform(project.Provider.Kind); err != nil { // before anything is written
+func OpenOrCreate(ctx context.Context, access Access, project *config.Project) (*Fleet, error) {
+	if _, err := access.Platform(project.Provider); err != nil { // before anything is written
 		return nil, err
 	}
-	return open(access, project)
+	return open(ctx, access, project)
 }
 
-func open(access Access, project *config.Project) (_ *Fleet, err error) {
+func open(ctx context.Context, access Access, project *config.Project) (_ *Fleet, err error) {
 	f := &Fleet{access: access, hosts: map[stacks.MachineSpec]*remote.Host{}, resources: map[stacks.MachineSpec]nodeapi.Resources{}}
 	defer func() {
 		if err != nil {
@@ -83,56 +87,90 @@ func open(access Access, project *config.Project) (_ *Fleet, err error) {
 		}
 	}()
 	if access.Command != "" {
-		if f.lock, err = store.Lock(access.Location, store.NewHolder(access.Command)); err != nil {
+		if f.unlock, err = store.Lock(access.Location, store.NewHolder(access.Command)); err != nil {
 			return nil, err
 		}
 	}
-	switch f.store, err = store.Open(access.Location); {
+	f.store, err = store.Open(access.Location)
+	lost, isLost := errors.AsType[*store.LostError](err)
+	switch {
 	case errors.Is(err, store.ErrNoFleet) && project != nil:
-		f.record = record{Seed: credentials.NewSeed(), Settings: settings{Config: project.Config}, Web: project.Web.Nodes, Incarnations: map[string]int{}}
-	case err != nil:
+		f.record, err = record{
+			Seed: credentials.NewSeed(), Settings: settings{Config: project.Config}, Web: project.Web.Nodes, Incarnations: map[string]int{},
+			Standby: project.Provider.Kind != config.Local,
+		}, nil
+	case isLost && f.unlock != nil && !access.LeaveLost && lost.Spare().Require(recordFile, &f.record) == nil:
+		f.store, err = lost.Store, nil
+	case err == nil:
+		if err = f.store.Require(recordFile, &f.record); err == nil && f.unlock != nil {
+			err = f.store.Claim()
+		}
+	}
+	if err != nil {
 		return nil, err
-	default:
-		if err := f.store.Require(recordFile, &f.record); err != nil {
-			return nil, err
-		}
-		if f.lock != nil {
-			if err := f.store.Claim(); err != nil {
-				return nil, err
-			}
-		}
 	}
 	password := f.record.Seed.Password
 	access.Reporter.Hide(append(f.record.Settings.secretValues(), password(nodeapi.AppAccount), password(nodeapi.ReaderAccount), password(nodeapi.RedisAccount))...)
-	if f.platform, err = access.Platform(f.record.Settings.Config.Provider.Kind); err != nil {
+	if err := f.choosePlatform(project); err != nil {
 		return nil, err
 	}
-	if f.program, err = nodebin.For(f.platform.Architecture()); err != nil {
+	if err := f.attach(); err != nil {
 		return nil, err
 	}
-	return f, f.attach()
+	if isLost {
+		return f, f.rebuild(ctx)
+	}
+	return f, f.reload()
+}
+
+// choosePlatform takes the project's settings, which may list more hosts, unless they would mean another place.
+func (f *Fleet) choosePlatform(project *config.Project) (err error) {
+	settings := f.record.Settings.Config.Provider
+	if project != nil {
+		if now := project.Provider; now.Kind != settings.Kind || now.Region != settings.Region {
+			return fault.Refused("%s runs on %s, and a fleet cannot move; set provider back, or start another beside it with -e NAME",
+				f.Name(), strings.TrimSpace(string(settings.Kind)+" "+settings.Region))
+		}
+		settings = project.Provider
+	}
+	f.platform, err = f.access.Platform(settings)
+	return err
+}
+
+func (a Access) owner(id string) stacks.Owner {
+	return stacks.Owner{ID: id, Name: a.Location.Name, Environment: a.Location.Environment}
 }
 
 // attach connects to the provider under the store's id.
-func (f *Fleet) attach() error {
-	id, seed := "new", f.record.Seed
+func (f *Fleet) attach() (err error) {
+	id, seed := stacks.Unborn, f.record.Seed
 	if f.store != nil {
 		id = f.store.ID
 	}
-	f.provider = f.platform.Fleet(id, func(spec stacks.MachineSpec) stacks.Identity {
+	f.provider = f.platform(f.access.owner(id), func(spec stacks.MachineSpec) stacks.Identity {
 		return stacks.Identity{HostKey: seed.HostKey(spec.Name, spec.Incarnation).Private(), AuthorizedKey: seed.OperatorKey().Public()}
 	})
-	f.stack = stacks.New(f.store, f.provider)
-	return f.reload()
+	f.stack = stacks.New(f.store, f.provider, func(name string, enter func(*stacks.Inventory)) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if enter(&f.inventory); f.arrived != nil {
+			f.arrived(name)
+		}
+	})
+	f.program, err = nodebin.For(f.provider.Images().Architecture())
+	return err
 }
 
 // establish gives a planned fleet its store.
-func (f *Fleet) establish() (err error) {
+func (f *Fleet) establish(ctx context.Context) (err error) {
 	if f.store != nil {
 		return nil
 	}
+	if err := refuseNamesakes(ctx, f.provider, f.Name()); err != nil {
+		return err
+	}
 	f.store, err = store.Create(f.access.Location, string(f.record.Settings.Config.Provider.Kind), func(s *store.Store) error {
-		return errors.Join(s.Save(recordFile, f.record), stacks.Init(s))
+		return errors.Join(saveRecord(s, f.record), stacks.Init(s))
 	})
 	if err != nil {
 		return err
@@ -158,8 +196,8 @@ func (f *Fleet) Close() {
 	for _, host := range f.hosts {
 		host.Close()
 	}
-	if f.lock != nil {
-		f.lock.Close()
+	if f.unlock != nil {
+		f.unlock()
 	}
 }
 
@@ -212,13 +250,18 @@ func (f *Fleet) Host(name string) *remote.Host {
 	machine, _ := f.inventory.Find(name)
 	if f.hosts[machine.MachineSpec] == nil {
 		f.hosts[machine.MachineSpec] = &remote.Host{
-			Dial:    func(ctx context.Context) (net.Conn, error) { return f.provider.Dial(ctx, machine) },
+			Dial:    func(ctx context.Context) (net.Conn, error) { return f.dial(ctx, machine) },
 			HostKey: f.record.Seed.HostKey(machine.Name, machine.Incarnation).Signer().PublicKey(),
 			Login:   f.record.Seed.OperatorKey().Signer(),
 			Program: f.program,
 		}
 	}
 	return f.hosts[machine.MachineSpec]
+}
+
+func (f *Fleet) dial(ctx context.Context, machine stacks.Machine) (net.Conn, error) {
+	machine.Floating = f.Inventory().Entry.Public[machine.Name]
+	return f.provider.Dial(ctx, machine)
 }
 
 func (f *Fleet) run(ctx context.Context, p *plan.Plan) error { return p.Run(ctx, f.access.Reporter) }

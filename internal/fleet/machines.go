@@ -13,37 +13,54 @@ import (
 	"github.com/primetime-cli/primetime/stacks"
 )
 
+// missingSpecs describes those of the nodes that have no machine yet.
+func (f *Fleet) missingSpecs(s settings, nodes []topology.Node) (specs []stacks.MachineSpec) {
+	state, inventory, pools := f.state(), f.Inventory(), s.Config.Pools()
+	for _, node := range nodes {
+		if _, exists := inventory.Find(node.Name); !exists {
+			specs = append(specs, stacks.MachineSpec{Node: node, Image: s.Image, Type: pools[node.Group].Size, Incarnation: state.Incarnations[node.Name]})
+		}
+	}
+	return specs
+}
+
 // layout is every machine that exists, less the retired, plus those named. Only retirement removes one.
 func (f *Fleet) layout(s settings, add []topology.Node, closed ...string) stacks.Layout {
-	state, inventory := f.state(), f.Inventory()
+	specs, retired := f.missingSpecs(s, add), f.state().Retired
+	for _, machine := range f.Inventory().Machines {
+		if !slices.Contains(retired, machine.Name) {
+			specs = append(specs, machine.MachineSpec)
+		}
+	}
+	return layoutOf(s, specs, closed...)
+}
+
+func layoutOf(s settings, specs []stacks.MachineSpec, closed ...string) stacks.Layout {
 	layout := stacks.Layout{
-		Network: stacks.NetworkSpec{Image: s.Image},
-		Entry:   stacks.EntrySpec{Port: s.Config.Provider.Port, Forwards: s.Config.Provider.Forward},
+		Network:  stacks.NetworkSpec{Image: s.Image, Members: s.Config.Provider.Members()},
+		Machines: slices.SortedFunc(slices.Values(specs), func(a, b stacks.MachineSpec) int { return topology.Compare(a.Node, b.Node) }),
+		Entry:    stacks.EntrySpec{Port: s.Config.Provider.Port, Forwards: s.Config.Provider.Forward},
 	}
-	for _, machine := range inventory.Machines {
-		if !slices.Contains(state.Retired, machine.Name) {
-			layout.Machines = append(layout.Machines, machine.MachineSpec)
-		}
-	}
-	for _, node := range add {
-		if _, exists := inventory.Find(node.Name); !exists {
-			layout.Machines = append(layout.Machines, stacks.MachineSpec{
-				Node: node, Image: s.Image, Type: s.Config.Pools()[node.Group].Size, Incarnation: state.Incarnations[node.Name],
-			})
-		}
-	}
-	slices.SortFunc(layout.Machines, func(a, b stacks.MachineSpec) int { return topology.Compare(a.Node, b.Node) })
 	for _, machine := range layout.Machines {
-		if machine.Role == topology.Balancer && !slices.Contains(closed, machine.Name) {
+		if machine.Role != topology.Balancer {
+			continue
+		}
+		if layout.Entry.Addresses++; !slices.Contains(closed, machine.Name) {
 			layout.Entry.Balancers = append(layout.Entry.Balancers, machine.Node)
 		}
 	}
+	layout.Entry.Addresses = max(layout.Entry.Addresses, s.Config.Balancer.Nodes)
 	return layout
 }
 
 func (f *Fleet) provision(ctx context.Context, s settings, add []topology.Node, closed ...string) error {
+	return f.provisionTelling(ctx, nil, s, add, closed...)
+}
+
+func (f *Fleet) provisionTelling(ctx context.Context, arrived func(string), s settings, add []topology.Node, closed ...string) error {
 	f.engine.Lock()
 	defer f.engine.Unlock()
+	f.arrived = arrived
 	retired := f.state().Retired
 	if err := errors.Join(f.stack.Apply(ctx, f.layout(s, add, closed...)), f.reload()); err != nil {
 		return err
@@ -73,14 +90,71 @@ func byPrefixThenNumber(a, b string) int {
 	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
 }
 
+// arrivals lets each node be set up as soon as its own machine, and all that every node must know of, are made.
+type arrivals struct {
+	made   map[string]chan struct{}
+	common []string
+	ended  chan struct{}
+	failed bool
+}
+
+func (a *arrivals) await(ctx context.Context, node string) bool {
+	for _, name := range append(slices.Clip(a.common), node) {
+		if made := a.made[name]; made != nil {
+			select {
+			case <-made:
+			case <-a.ended: // an adopted machine is not announced
+				if a.failed && !closed(made) {
+					return false
+				}
+			case <-ctx.Done():
+			}
+		}
+	}
+	return true
+}
+
+func closed(signal chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *planner) planMachines(ctx context.Context) error {
+	adding := p.missingSpecs(p.settings, p.staying)
+	if len(adding) == 0 && p.proposal != nil && !p.proposal.bake && !p.prunesData { // a hotfix must not depend on a cloud's API
+		return nil
+	}
+	if err := p.provider.Admit(ctx, p.Inventory().Machines, adding); err != nil {
+		return err
+	}
 	changes, err := p.stack.Preview(ctx, p.layout(p.settings, p.staying))
 	if err != nil || len(changes) == 0 {
 		return err
 	}
+	a, fleet := &p.arrivals, p.fleet()
+	a.made, a.ended = map[string]chan struct{}{}, make(chan struct{})
+	for _, change := range changes {
+		a.made[change.Name] = make(chan struct{})
+		if !slices.ContainsFunc(adding, func(spec stacks.MachineSpec) bool { return spec.Name == change.Name && !fleet.Named(spec.Node) }) {
+			a.common = append(a.common, change.Name)
+		}
+	}
 	p.provisioned = p.step(plan.Step{
 		Node: "stack", Text: describeChanges(changes), Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),
-		Run: func(ctx context.Context, _ plan.Say) error { return p.provision(ctx, p.settings, p.staying) },
+		Run: func(ctx context.Context, _ plan.Say) error {
+			defer close(a.ended)
+			err := p.provisionTelling(ctx, func(name string) {
+				if made := a.made[name]; made != nil {
+					close(made)
+				}
+			}, p.settings, p.staying)
+			a.failed = err != nil
+			return err
+		},
 	})
 	return nil
 }

@@ -48,7 +48,7 @@ func (f *Fleet) Inbox(ctx context.Context, visit func(nodeapi.CaughtMail) error)
 		return errors.New("the fleet has no balancer, which is where mail is caught; run `primetime up`")
 	}
 	name := balancers[0].Name
-	if s := f.state().Settings; !(roles.Fleet{Config: s.Config, Secrets: s.Secrets}).CatchesMail() {
+	if s := f.state().Settings; !(roles.Fleet{Config: s.Config, Secrets: s.Secrets, Standby: f.InStandby()}).CatchesMail() {
 		return fault.Usage("this fleet's mail goes to its relay, so none is caught")
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.timeouts().Step.D())

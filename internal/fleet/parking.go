@@ -50,6 +50,18 @@ func readParked(location store.Location) (*parked, error) {
 	return &left, nil
 }
 
+// parkedBefore returns what an earlier fleet left of this one's site. Another site's records stop the command,
+// since there is one file, and parking would overwrite them.
+func (f *Fleet) parkedBefore() (*parked, error) {
+	left, err := readParked(f.access.Location)
+	if left != nil && left.Site.Label != f.state().CDN.Site.Label {
+		return nil, fmt.Errorf("%w: %s", errOtherSiteParked, left.Site.Names[0])
+	}
+	return left, err
+}
+
+var errOtherSiteParked = fault.Refused("an earlier `down` parked another domain, which must first be led back with `primetime dns restore`")
+
 func removeParked(location store.Location) error { return os.Remove(parkedPath(location)) }
 
 // leaveZone ends with no record on the fleet's addresses. It reports whether the site is left parked.
@@ -58,11 +70,11 @@ func (f *Fleet) leaveZone(ctx context.Context, dnsBack bool) (isParked bool, err
 	if edge == nil {
 		return false, nil
 	}
-	left, err := readParked(f.access.Location)
-	if err != nil {
+	left, err := f.parkedBefore()
+	if err != nil && (!errors.Is(err, errOtherSiteParked) || edge.CutOver && !dnsBack) {
 		return false, err
 	}
-	if left != nil && !edge.CutOver && left.Site.Label == edge.Site.Label { // the last fleet's page and records are still there
+	if left != nil && !edge.CutOver { // the last fleet's page and records are still there
 		edge = &footprint{Site: edge.Site, Detours: edge.Detours, CutOver: true, Replaced: left.Replaced}
 	}
 	client, text := f.cdn(), "put the zone back as it was"
@@ -73,7 +85,7 @@ func (f *Fleet) leaveZone(ctx context.Context, dnsBack bool) (isParked bool, err
 		if isParked {
 			return f.park(ctx, client, *edge)
 		}
-		if err := clearZone(ctx, client, edge.Replaced, true); err != nil || left == nil || left.Site.Label != edge.Site.Label {
+		if err := clearZone(ctx, client, edge.Replaced, true); err != nil || left == nil {
 			return err
 		}
 		return removeParked(f.access.Location)

@@ -8,8 +8,11 @@ import (
 	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
+	"github.com/primetime-cli/primetime/internal/image"
 	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
 )
 
 // Files in the store. The emergency switch and the room's orders have their own, because they are written without
@@ -50,6 +53,10 @@ type record struct {
 	Restore  *restore   `json:"restore"`
 	Teardown *teardown  `json:"teardown"`
 	CDN      *footprint `json:"cdn"`
+	// Standby lasts until `go-live`.
+	Standby bool `json:"standby,omitempty"`
+	// Spent is what the machines that are gone have cost.
+	Spent stacks.Amount `json:"spent,omitzero"`
 }
 
 // settings is what `up` or `deploy` last put on the nodes. Other commands work from it, so that edits in the project never
@@ -64,6 +71,8 @@ type settings struct {
 
 	System string `json:"system"`
 	Image  string `json:"image"`
+	// Installation stands in for Image on a provider that has none.
+	Installation *image.Installation `json:"installation,omitempty"`
 	// Baked is the release inside Image.
 	Baked   string  `json:"baked"`
 	Release Release `json:"release"`
@@ -125,11 +134,19 @@ func (f *Fleet) update(change func(*record)) error {
 	if after, _ := json.Marshal(next); string(after) == string(before) {
 		return nil
 	}
-	if err := f.store.Save(recordFile, next); err != nil {
+	if err := saveRecord(f.store, next); err != nil {
 		return err
 	}
 	f.record = next
 	return nil
+}
+
+// saveRecord writes the spare first, so that it is never the older of the two.
+func saveRecord(s *store.Store, r record) error {
+	if err := s.Spare().Save(recordFile, r); err != nil {
+		return err
+	}
+	return s.Save(recordFile, r)
 }
 
 func without(names []string, unwanted ...string) []string {

@@ -74,6 +74,9 @@ func (p *planner) planEmpty(machine stacks.Machine) (*plan.Step, error) {
 
 func (f *Fleet) retire(machine stacks.Machine) error {
 	return f.update(func(r *record) {
+		if !slices.Contains(r.Retired, machine.Name) {
+			r.Spent.Add(machine.Price, time.Since(machine.Created))
+		}
 		r.Retired, r.Drained = with(r.Retired, machine.Name), without(r.Drained, machine.Name)
 		r.Incarnations[machine.Name] = machine.Incarnation + 1
 		if machine.Role == topology.DB && !slices.Contains(r.Settings.Config.Clusters(), machine.Group) {

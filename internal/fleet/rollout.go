@@ -21,7 +21,7 @@ import (
 // it has until it is replaced.
 func (p *planner) stale(name string) bool {
 	machine, _ := p.Inventory().Find(name)
-	return p.seen.answers(name) && (p.seen[name].System != p.settings.System || machine.Type != p.settings.Config.Pools()[machine.Group].Size)
+	return p.seen.answers(name) && !p.needsPackages(name) && (p.seen[name].System != p.settings.System || machine.Type != p.settings.Config.Pools()[machine.Group].Size)
 }
 
 func (p *planner) app(name string) nodeapi.App {
@@ -76,7 +76,7 @@ func (p *planner) planRollout() {
 
 // appRunning is stricter than health: it notices a worker that an interrupted drain has told to stop.
 func (p *planner) appRunning(seen sighting) bool {
-	return seen.Web.Serving && len(seen.Down()) == 0 && (p.settings.Config.App.Worker == "" || seen.Units[nodeapi.WorkerUnit] == nodeapi.Running)
+	return seen.Web.Serving && len(seen.Down()) == 0 && (p.settings.Config.App.Worker == "" || p.record.Standby || seen.Units[nodeapi.WorkerUnit] == nodeapi.Running)
 }
 
 // planSwitches moves live nodes to the new generation: a canary of each kind, then batches. It returns the step

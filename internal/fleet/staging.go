@@ -32,7 +32,7 @@ func (p *planner) planStaging(targets []topology.Node) map[string]*plan.Step {
 		lacks := !slices.Contains(has, id)
 		if lacks {
 			if shipment == nil {
-				shipment, opened = p.planShipment()
+				shipment, opened = p.planShipment(node.Name)
 			}
 			step.Text, step.Timeout, step.Needs = "receive release "+p.settings.Release.Version, p.settings.Config.Timeouts.Build.D(), append(step.Needs, opened)
 		}
@@ -50,7 +50,7 @@ func (p *planner) planStaging(targets []topology.Node) map[string]*plan.Step {
 }
 
 // planShipment finds the release on a node that has it, or else in the project.
-func (p *planner) planShipment() (*release.Shipment, *plan.Step) {
+func (p *planner) planShipment(first string) (*release.Shipment, *plan.Step) {
 	shipment := &release.Shipment{ID: p.settings.Release.ID}
 	p.cleanUp = append(p.cleanUp, shipment.Close)
 	for _, machine := range p.Inventory().Role(topology.Web) {
@@ -61,8 +61,12 @@ func (p *planner) planShipment() (*release.Shipment, *plan.Step) {
 	}
 	closeSource := func() {}
 	p.cleanUp = append(p.cleanUp, func() { closeSource() })
+	needs := []*plan.Step{p.built}
+	if p.settings.Installation != nil { // a node lends its packages to the build
+		needs = append(needs, p.configured[first])
+	}
 	return shipment, p.step(plan.Step{
-		Node: "release", Text: "build " + p.settings.Release.Version, Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),
+		Node: "release", Text: "build " + p.settings.Release.Version, Needs: needs, Timeout: p.settings.Config.Timeouts.Build.D(),
 		Run: func(ctx context.Context, say plan.Say) error {
 			if p.proposal == nil || p.proposal.recipe == nil || p.proposal.recipe.Release != shipment.ID {
 				return fmt.Errorf("no node that answers has release %s; start one that has it, or deploy it again", p.settings.Release.Version)

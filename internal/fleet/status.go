@@ -18,6 +18,7 @@ type Status struct {
 	URL       string       `json:"url"`
 	Release   string       `json:"release"`
 	Emergency bool         `json:"emergency"`
+	Standby   bool         `json:"standby"`
 	Warnings  []string     `json:"warnings,omitempty"`
 	Nodes     []NodeStatus `json:"nodes"`
 }
@@ -41,7 +42,7 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	inventory, state := f.Inventory(), f.state()
 	seen := f.survey(ctx, glance, inventory.Machines)
 	leader := seen.leader()
-	status := Status{Name: f.Name(), URL: inventory.Entry.URL, Release: state.Settings.Release.Version, Nodes: []NodeStatus{}}
+	status := Status{Name: f.Name(), URL: inventory.Entry.URL, Release: state.Settings.Release.Version, Standby: state.Standby, Nodes: []NodeStatus{}}
 	var balancers []nodeapi.BalancerFacts
 	for _, machine := range inventory.Role(topology.Balancer) {
 		if facts := seen[machine.Name].Balancer; facts.Servers != nil {

@@ -44,11 +44,15 @@ func (s survey) silent(name string) bool { return s[name].err != nil }
 
 // survey looks at machines in one parallel round.
 func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []stacks.Machine) survey {
+	booting, stop := context.WithTimeout(ctx, f.timeouts().Step.D())
+	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no answer within "+patience.String()))
 	defer cancel()
 	sightings, _ := wait.Map(machines, func(machine stacks.Machine) (sighting, error) {
 		facts, err := f.observe(ctx, machine.Name)
-		if patience > glance && errors.Is(err, syscall.ECONNREFUSED) { // a killed command may have left it booting
+		if patience > glance && errors.Is(err, stacks.ErrBooting) { // a killed command may have left it so
+			facts, err = f.reach(booting, machine.Name)
+		} else if patience > glance && errors.Is(err, syscall.ECONNREFUSED) {
 			facts, err = f.reach(ctx, machine.Name)
 		}
 		return sighting{facts, machine.Group, err}, nil
@@ -104,6 +108,7 @@ func (p *planner) fleet() roles.Fleet {
 	fleet := roles.Fleet{
 		Config: s.Config, Secrets: s.Secrets, EmergencyPage: s.EmergencyPage, MailCA: s.MailCA, Edge: s.Edge, CDN: s.CDN,
 		Seed: state.Seed, Outside: inventory.Entry.Hosts, Public: inventory.Entry.Public, Counts: exact.counts(), Drained: state.Drained,
+		Routed: inventory.Entry.Routed, Trusted: inventory.Network.Trusted, Metadata: inventory.Network.Metadata, Standby: state.Standby,
 	}
 	for _, machine := range inventory.Machines {
 		fleet.Machines = append(fleet.Machines, roles.Machine{Node: machine.Node, Address: machine.Address, MemoryMB: machine.Size.MemoryMB})

@@ -50,19 +50,26 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 		return false, err
 	}
 	defer g.close()
+	if f.store == nil { // so that a refusal leaves nothing behind
+		if err := f.provider.Admit(ctx, nil, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
+			return false, err
+		}
+	}
 	revival, err := f.planRevival(ctx, f.Inventory().Machines)
 	if err != nil {
 		return false, err
 	}
-	if err := errors.Join(f.run(ctx, revival), f.establish()); err != nil {
+	if err := errors.Join(f.run(ctx, revival), f.establish(ctx)); err != nil {
 		return false, err
 	}
+	g.proposal.recipe.Use(f.provider.Images())
 	p, err := f.planUp(ctx, g)
 	if err != nil {
 		return false, err
 	}
 	err = f.update(func(r *record) {
-		if r.Web = g.web; !r.Opened { // there is nothing yet to go back to
+		r.Settings.Config.Provider.Hosts = project.Provider.Hosts // `down` must know every host that may be taken
+		if r.Web = g.web; !r.Opened {                             // there is nothing yet to go back to
 			r.Settings = g.settings
 		}
 		if g.archive != nil {
@@ -95,7 +102,6 @@ func (g goal) close() {
 // goalOf reads the project. It builds and changes nothing.
 func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpOptions) (g goal, err error) {
 	state := f.state()
-	old := state.Settings
 	if err := f.refuseDuringTeardown(); err != nil {
 		return g, err
 	}
@@ -109,9 +115,7 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 		return g, err
 	}
 	g.discard, g.reshapesData, g.prunesData, g.tendsEdge = options.Discard, true, true, true
-	if project.Web.Nodes != old.Config.Web.Nodes {
-		g.web = project.Web.Nodes
-	}
+	g.web = state.webFor(project)
 	earlier, _ := fs.Glob(os.DirFS(project.Path(".")), release.BackupFolder+"/"+f.Name()+"-[0-9]*.primetime.zip")
 	if f.store == nil && options.Restore == "" && len(earlier) > 0 {
 		f.warn("this fleet starts empty; to start from the last one's data, stop and run `primetime up --restore %s`", project.Path(slices.Max(earlier)))
@@ -122,6 +126,14 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 		}
 	}
 	return g, err
+}
+
+// webFor keeps the last `scale`, unless web.nodes has been edited since.
+func (r record) webFor(project *config.Project) int {
+	if project.Web.Nodes != r.Settings.Config.Web.Nodes {
+		return project.Web.Nodes
+	}
+	return r.Web
 }
 
 func (f *Fleet) refuseOtherDatabase(project *config.Project) error {
@@ -185,4 +197,18 @@ func (f *Fleet) Scale(ctx context.Context, web int, discard bool) error {
 	g := f.current()
 	g.web, g.discard = web, discard
 	return f.converge(ctx, g, func(r *record) { r.Web = web })
+}
+
+// InStandby reports whether the fleet still waits for GoLive.
+func (f *Fleet) InStandby() bool { return f.state().Standby }
+
+// GoLive starts cron and the workers, and lets mail out.
+func (f *Fleet) GoLive(ctx context.Context) error {
+	if err := f.prepareRelease(ctx); err != nil {
+		return err
+	}
+	if err := f.update(func(r *record) { r.Standby = false }); err != nil {
+		return err
+	}
+	return f.converge(ctx, f.holding(), nil)
 }

@@ -14,12 +14,33 @@ import (
 	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/tail"
+	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
+	"github.com/primetime-cli/primetime/templates"
 )
+
+// snapshots returns the layers that are kept. Where a snapshot is slow and billed, one holds the whole system.
+func (r *Recipe) snapshots() []layer {
+	system, release := r.layers[:len(r.layers)-1], r.layers[len(r.layers)-1]
+	switch r.images.Method() {
+	case stacks.InPlace:
+		return nil
+	case stacks.Snapshotted:
+		return []layer{{id: r.System, label: "system: Debian 13, the daemons and the packages", build: func(ctx context.Context, builder *remote.Host, say plan.Say) error {
+			for _, l := range system {
+				if err := l.build(ctx, builder, say); err != nil {
+					return fmt.Errorf("%s: %w", l.label, err)
+				}
+			}
+			return nil
+		}}, release}
+	}
+	return r.layers
+}
 
 // Plan adds a step for each layer that is not cached, and returns the last one, or nil.
 func (r *Recipe) Plan(ctx context.Context, p *plan.Plan) (last *plan.Step, err error) {
-	for _, l := range r.layers {
+	for _, l := range r.snapshots() {
 		if cached, err := r.images.Has(ctx, l.id); err != nil {
 			return nil, err
 		} else if cached {
@@ -27,22 +48,28 @@ func (r *Recipe) Plan(ctx context.Context, p *plan.Plan) (last *plan.Step, err e
 		}
 		last = p.Add(plan.Step{
 			Node: "image", Text: "build " + l.label, Timeout: r.project.Timeouts.Build.D(), Needs: []*plan.Step{last},
-			Run: func(ctx context.Context, say plan.Say) (err error) {
-				builder, host, err := r.startBuilder(ctx, l.parent)
-				if err != nil {
-					return err
-				}
-				defer func() { err = errors.Join(err, builder.Close()) }()
-				defer host.Close()
-				if err := l.build(ctx, host, say); err != nil {
-					return err
-				}
-				say("saving the layer")
-				return builder.Snapshot(ctx, l.id, l.label)
-			},
+			Run: func(ctx context.Context, say plan.Say) error { return r.bake(ctx, l, say) },
 		})
 	}
 	return last, nil
+}
+
+func (r *Recipe) bake(ctx context.Context, l layer, say plan.Say) (err error) {
+	builder, host, err := r.startBuilder(ctx, l.parent)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, builder.Close()) }()
+	defer host.Close()
+	if err := l.build(ctx, host, say); err != nil {
+		return err
+	}
+	if say("saving the layer"); r.images.Method() == stacks.Snapshotted {
+		if err := host.Script(ctx, string(templates.Render(templates.Seal{})), nil); err != nil {
+			return err
+		}
+	}
+	return builder.Snapshot(ctx, l.id, l.label)
 }
 
 // startBuilder uses keys of its own, which open nothing else and die with it.
@@ -53,7 +80,18 @@ func (r *Recipe) startBuilder(ctx context.Context, parent string) (stacks.Builde
 	if err != nil {
 		return nil, nil, err
 	}
-	return builder, &remote.Host{Dial: builder.Dial, HostKey: hostKey.Signer().PublicKey(), Login: login.Signer(), Program: r.program}, nil
+	host := &remote.Host{Dial: builder.Dial, HostKey: hostKey.Signer().PublicKey(), Login: login.Signer(), Program: r.program}
+	if r.images.Method() != stacks.Snapshotted {
+		return builder, host, nil
+	}
+	booting, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	// A vendor's sshd may answer with a key of its own until cloud-init has given it ours.
+	err = wait.Until(booting, time.Second, func() error { return host.Script(booting, string(templates.Render(templates.Begin{})), nil) })
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("the builder has not come up: %w", err), builder.Close())
+	}
+	return builder, host, nil
 }
 
 // OpenRelease returns the built release, for nodes that already run. Call done when it has been shipped.

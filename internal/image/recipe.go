@@ -29,6 +29,9 @@ import (
 type layer struct {
 	id, parent, label string
 	build             func(ctx context.Context, builder *remote.Host, say plan.Say) error
+	// A layer of the system also says how it is installed without a builder.
+	inPlace string
+	files   tree.Manifest
 }
 
 // Recipe is the image that a project calls for.
@@ -47,6 +50,10 @@ type Recipe struct {
 
 // NewRecipe reads the project's source and works out every layer's name. It builds nothing.
 func NewRecipe(project *config.Project, images stacks.Images) (*Recipe, error) {
+	return newRecipe(project, images, images.Method() != stacks.Layered)
+}
+
+func newRecipe(project *config.Project, images stacks.Images, exposed bool) (*Recipe, error) {
 	program, err := nodebin.For(images.Architecture())
 	if err != nil {
 		return nil, err
@@ -57,23 +64,25 @@ func NewRecipe(project *config.Project, images stacks.Images) (*Recipe, error) {
 	}
 	r := &Recipe{project: project, source: source, images: images, program: program}
 	app := project.App
-	r.addScript("base: Debian 13 and the daemons", nil, templates.Layer{
-		Packages: shell.Join(roles.Packages()...),
-		Steps: string(templates.Render(templates.BaseSteps{
-			User: nodeapi.AppUser, AppDir: nodeapi.AppDir, ConfigDir: nodeapi.ConfigDir, EmptyDatabase: nodeapi.EmptyDatabase,
-		})),
+	r.addScript("base: Debian 13 and the daemons", nil, func(inPlace bool) templates.Layer {
+		return templates.Layer{Packages: shell.Join(roles.Packages()...), Steps: string(templates.Render(templates.BaseSteps{
+			User: nodeapi.AppUser, AppDir: nodeapi.AppDir, ConfigDir: nodeapi.ConfigDir, EmptyDatabase: nodeapi.EmptyDatabase, InPlace: inPlace,
+		}))}
 	})
 	if packages := slices.Compact(slices.Sorted(slices.Values(app.Packages))); len(packages) > 0 {
-		r.addScript("packages: "+strings.Join(packages, " "), nil, templates.Layer{Packages: shell.Join(packages...)})
+		r.addScript("packages: "+strings.Join(packages, " "), nil, always(templates.Layer{Packages: shell.Join(packages...)}))
 	}
 	if app.Setup != "" {
 		files, err := source.Select(setupFiles(app, source.Dir))
 		if err != nil {
 			return nil, err
 		}
-		r.addScript("setup", files, templates.Layer{
+		r.addScript(setupLabel, files, always(templates.Layer{
 			Steps: fmt.Sprintf("(cd %s && %s)\nrm -rf %[1]s", setupDir, shell.Join("sh", "-c", app.Setup)),
-		})
+		}))
+	}
+	if exposed {
+		r.addScript("firewall", nil, always(templates.Layer{Packages: roles.FirewallPackage}))
 	}
 	r.System = r.Image
 	r.Release = nodeapi.Fingerprint(source.Digest())[:12]
@@ -91,21 +100,34 @@ func NewRecipe(project *config.Project, images stacks.Images) (*Recipe, error) {
 	return r, nil
 }
 
+// Use gives the recipe the images of a fleet that has only now got its id.
+func (r *Recipe) Use(images stacks.Images) { r.images = images }
+
 func (r *Recipe) add(label, inputs string, build func(context.Context, *remote.Host, plan.Say) error) {
 	id := nodeapi.Fingerprint(r.images.Architecture(), r.Image, inputs)
 	r.layers = append(r.layers, layer{id: id, parent: r.Image, label: label, build: build})
 	r.Image = id
 }
 
-const setupDir = "/var/tmp/primetime-setup"
+const (
+	setupLabel = "setup"
+	setupDir   = "/var/tmp/primetime-setup"
+)
 
-func (r *Recipe) addScript(label string, files tree.Manifest, data templates.Layer) {
-	script, position := string(templates.Render(data)), len(r.layers)
+func always(script templates.Layer) func(bool) templates.Layer {
+	return func(bool) templates.Layer { return script }
+}
+
+func (r *Recipe) addScript(label string, files tree.Manifest, describe func(inPlace bool) templates.Layer) {
+	render := func(inPlace bool) string {
+		data := describe(inPlace)
+		data.InPlace = inPlace
+		return string(templates.Render(data))
+	}
+	script, position := render(false), len(r.layers)
 	r.add(label, nodeapi.Fingerprint(script, files.Digest()), func(ctx context.Context, builder *remote.Host, say plan.Say) error {
-		if r.project.App.Setup != "" && r.layers[position].id == r.System {
-			err := relay.Pipe(func(w io.Writer) error { return tree.Pack(w, r.source.Dir, files) }, func(archive io.Reader) error {
-				return builder.Script(ctx, fmt.Sprintf("mkdir %s && tar -xC %[1]s --warning=no-unknown-keyword", setupDir), archive)
-			})
+		if label == setupLabel {
+			err := relay.Pipe(func(w io.Writer) error { return tree.Pack(w, r.source.Dir, files) }, func(archive io.Reader) error { return unpackSetup(ctx, builder, archive) })
 			if err != nil {
 				return err
 			}
@@ -113,6 +135,11 @@ func (r *Recipe) addScript(label string, files tree.Manifest, data templates.Lay
 		mark := fmt.Sprintf("\necho %s >%s\n", r.layers[position].id, nodeapi.SystemFile)
 		return runNarrated(ctx, builder, script+mark, say)
 	})
+	r.layers[position].inPlace, r.layers[position].files = render(true), files
+}
+
+func unpackSetup(ctx context.Context, host *remote.Host, archive io.Reader) error {
+	return host.Script(ctx, fmt.Sprintf("rm -rf %s && mkdir %[1]s && tar -xC %[1]s --warning=no-unknown-keyword", setupDir), archive)
 }
 
 // setupFiles is what app.setup gets to see: the files that its command names, and app.setup_files. Were it the

@@ -93,7 +93,7 @@ func unitsOf(services []nodeapi.Service) (units []string) {
 }
 
 func writeFiles(ctx context.Context, services []nodeapi.Service) error {
-	unitRewritten := false // systemd finds a new unit by itself
+	var units []string
 	for _, service := range services {
 		for _, file := range service.Files {
 			present := readFile(file.Path)
@@ -103,11 +103,14 @@ func writeFiles(ctx context.Context, services []nodeapi.Service) error {
 			if err := system.WriteFile(file.Path, file.Content, file.Mode); err != nil {
 				return err
 			}
-			unitRewritten = unitRewritten || present.Mode != 0 && strings.HasPrefix(file.Path, system.UnitDir)
+			if name, isUnit := strings.CutPrefix(file.Path, system.UnitDir+"/"); isUnit {
+				units = append(units, strings.Replace(name, "@", "@*", 1))
+			}
 		}
 	}
-	if !unitRewritten {
-		return nil
+	// systemd finds a new unit by itself, but keeps one that it has loaded, which may be Debian's of the same name.
+	if loaded, err := system.States(ctx, units...); err != nil || len(loaded) == 0 {
+		return err
 	}
 	_, err := system.Output(ctx, "systemctl", "daemon-reload")
 	return err

@@ -6,6 +6,8 @@ const (
 	ProgramsDir = "/opt/primetime"
 	ConfigDir   = "/etc/primetime"
 	StateDir    = "/var/lib/primetime"
+	// ClaimDir says whose node a host is, and how to put the host back as it was.
+	ClaimDir = "/var/lib/primetime-claim"
 	// SystemFile names the image layer that holds the node's packages.
 	SystemFile = ConfigDir + "/system"
 

@@ -18,8 +18,10 @@ type Step struct {
 	Text    string        `json:"step"`
 	Timeout time.Duration `json:"-"` // zero only for a step made of other plans
 	// Needs must succeed first; After must only have ended. Nil entries stand for work that was not needed.
-	Needs []*Step                                  `json:"-"`
-	After []*Step                                  `json:"-"`
+	Needs []*Step `json:"-"`
+	After []*Step `json:"-"`
+	// Ready waits for a part of another step's work, and says whether that came about.
+	Ready func(context.Context) bool               `json:"-"`
 	Kind  Kind                                     `json:"-"`
 	Run   func(ctx context.Context, say Say) error `json:"-"`
 }
@@ -87,7 +89,8 @@ func (p *Plan) Run(ctx context.Context, reporter Reporter) error {
 					<-outcomes[earlier].ended
 				}
 			}
-			if ctx.Err() == nil && !slices.ContainsFunc(step.Needs, func(need *Step) bool { return need != nil && !outcomes[need].passed }) {
+			met := !slices.ContainsFunc(step.Needs, func(need *Step) bool { return need != nil && !outcomes[need].passed })
+			if met && (step.Ready == nil || step.Ready(ctx)) && ctx.Err() == nil {
 				result.err = step.run(ctx, reporter)
 				result.passed = result.err == nil
 			}

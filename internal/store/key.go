@@ -1,13 +1,13 @@
 package store
 
 import (
-	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -20,7 +20,11 @@ import (
 // HomeVariable overrides where keys are kept.
 const HomeVariable = "PRIMETIME_HOME"
 
-var validID = regexp.MustCompile(`^[0-9a-f]{12}$`)
+// KeyVariable may hold what `state key` prints, for a machine that keeps no files.
+const KeyVariable = "PRIMETIME_KEY"
+
+// ValidID reports whether text could be a fleet's id.
+func ValidID(text string) bool { return regexp.MustCompile(`^[0-9a-f]{12}$`).MatchString(text) }
 
 // Home returns the folder that holds the user's keys. Under sudo it is still the invoking user's.
 func Home() (string, error) {
@@ -42,6 +46,7 @@ func Home() (string, error) {
 type keyFile struct {
 	Header
 	Config string `json:"config"`
+	Place  string `json:"place,omitempty"` // the bucket
 	Live   bool   `json:"live"`
 	Key    []byte `json:"key"`
 }
@@ -77,38 +82,68 @@ func (k keyFile) write(home string) error {
 	return userfs.WriteFile(keyPath(home, k.ID), data)
 }
 
-func createKey(location Location, provider string) (keyFile, error) {
-	id, secret := make([]byte, 6), make([]byte, chacha20poly1305.KeySize)
-	rand.Read(id)
-	rand.Read(secret)
-	key := keyFile{
-		Header: Header{Format, hex.EncodeToString(id), location.Name, location.Environment, provider},
-		Config: location.Config, Key: secret,
+// Key is the line that lets a colleague in.
+func (s *Store) Key() string { return s.ID + "-" + hex.EncodeToString(s.secret) }
+
+func parseKey(line, id string) ([]byte, error) {
+	secret, ours := strings.CutPrefix(strings.Trim(line, "\ufeff \t\r\n"), id+"-")
+	key, err := hex.DecodeString(secret)
+	if !ours || err != nil || len(key) != chacha20poly1305.KeySize {
+		return nil, fmt.Errorf("it is not the whole of what `primetime state key` prints for fleet %s; each fleet has a new key", id)
 	}
-	return key, key.write(location.Home)
+	return key, nil
 }
 
-// Claim records beside the key that the fleet exists and where its config now is.
-func (s *Store) Claim() error { return s.markLive(true) }
+func findKey(home, id string) ([]byte, error) {
+	file, err := readKey(home, id)
+	if line := os.Getenv(KeyVariable); err != nil && line != "" {
+		if file.Key, err = parseKey(line, id); err != nil {
+			err = fmt.Errorf("%s: %w", KeyVariable, err)
+		}
+	}
+	return file.Key, err
+}
 
-func (s *Store) markLive(live bool) error {
-	key, err := readKey(s.location.Home, s.ID)
-	if err != nil || key.Live == live && key.Config == s.location.Config {
+// Join keeps a colleague's key, once check has read something with it.
+func Join(location Location, line string, check func(*Store) error) error {
+	header, at, err := readHeader(location)
+	if err != nil {
 		return err
 	}
-	key.Live, key.Config = live, s.location.Config
+	key, err := parseKey(line, header.ID)
+	if err != nil {
+		return fault.Usage("%w", err)
+	}
+	s, err := newStore(location, at, header, key)
+	if err != nil {
+		return err
+	}
+	if err := check(s); err != nil {
+		return fault.Usage("that key does not open the fleet's state; copy it again: %w", err)
+	}
+	return s.markLive(true)
+}
+
+func (s *Store) markLive(live bool) error {
+	key := keyFile{Header: s.Header, Config: s.location.Config, Live: live, Key: s.secret}
+	if _, inProject := s.shelf.(folder); !inProject {
+		key.Place = s.location.place()
+	}
+	if old, _ := readKey(s.location.Home, s.ID); reflect.DeepEqual(old, key) {
+		return nil
+	}
 	return key.write(s.location.Home)
 }
 
 // LostError means that a fleet exists whose store has been deleted.
 type LostError struct {
-	Header
-	Dir string
+	// Store has the fleet's key and its spare files, and is otherwise empty.
+	*Store
 }
 
 func (e *LostError) Error() string {
-	return fmt.Sprintf("fleet %s (%s) exists, but its state in %s is gone; put that folder back, or destroy the fleet and its data with `primetime down --discard-data`",
-		e.Name, e.ID, e.Dir)
+	return fmt.Sprintf("fleet %s (%s) exists, but its state in %s is gone; put that back, rebuild it with `primetime state recover`, "+
+		"or destroy the fleet and its data with `primetime down --discard-data`", e.Name, e.ID, e.path(""))
 }
 
 func explainAbsence(location Location) error {
@@ -126,7 +161,18 @@ func explainAbsence(location Location) error {
 		if key.Name != location.Name {
 			return fault.Refused("%s started a fleet named %s that still exists; set the name back, and run `primetime down` before renaming it", location.Config, key.Name)
 		}
-		return fault.Refused("%w", &LostError{key.Header, location.dir()})
+		if key.Place != "" && key.Place != location.place() {
+			return fault.Refused("the state of %s is in %s; set state in %s back to lead there", key.Name, key.Place, location.Config)
+		}
+		if _, err := location.shelf().read(tombstone(key.ID)); err == nil {
+			_ = Forget(location.Home, key.ID) // or next time
+			continue
+		}
+		empty, err := newStore(location, location.shelf(), key.Header, key.Key)
+		if err != nil {
+			return err
+		}
+		return fault.Refused("%w", &LostError{empty})
 	}
 	if len(others) > 0 {
 		return fmt.Errorf("there is %w named %s in environment %s, but there is with %s", ErrNoFleet, location.Name, location.Environment, strings.Join(others, " and "))

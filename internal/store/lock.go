@@ -32,12 +32,30 @@ func Locked(holder *nodeapi.Holder) error {
 	return fault.Refused("the fleet is locked by %s; wait for it to end. `status` and `emergency` still work", by)
 }
 
-// Lock takes the fleet's lock, which the kernel frees if the process dies. Close releases it.
-func Lock(location Location, holder nodeapi.Holder) (io.Closer, error) {
-	if err := errors.Join(userfs.MkdirIgnored(filepath.Dir(location.dir()), "*"), userfs.MkdirAll(location.dir(), 0o700)); err != nil {
+// Lock takes the fleet's lock. If the process dies the kernel frees it, or in a bucket its lease runs out.
+func Lock(location Location, holder nodeapi.Holder) (release func(), err error) {
+	file, err := location.folder().lock(holder)
+	if err != nil {
 		return nil, err
 	}
-	file, err := userfs.Open(filepath.Join(location.dir(), lockFile), os.O_RDWR)
+	endLease := func() {}
+	if location.Shared != nil {
+		if endLease, err = location.Shared.lease(holder); err != nil {
+			file.Close()
+			return nil, err
+		}
+	}
+	return func() {
+		endLease()
+		file.Close()
+	}, nil
+}
+
+func (f folder) lock(holder nodeapi.Holder) (io.Closer, error) {
+	if err := errors.Join(userfs.MkdirIgnored(filepath.Dir(string(f)), "*"), userfs.MkdirAll(string(f), 0o700)); err != nil {
+		return nil, err
+	}
+	file, err := userfs.Open(f.path(lockFile), os.O_RDWR)
 	if err != nil {
 		return nil, err
 	}

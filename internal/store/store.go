@@ -1,21 +1,21 @@
-// Package store keeps one fleet's state: versioned, encrypted files in the project, with their key outside it.
+// Package store keeps one fleet's state: versioned, encrypted files in the project or a bucket, with their key outside it.
 package store
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/cipher"
 	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"golang.org/x/crypto/chacha20poly1305"
 
 	"github.com/primetime-cli/primetime/internal/fault"
-	"github.com/primetime-cli/primetime/internal/userfs"
 )
 
 // Format is the version of everything in a store's folder.
@@ -34,11 +34,42 @@ type Location struct {
 	Config      string // absolute path of primetime.yaml
 	Name        string
 	Environment string
-	Home        string // the user's own folder, which holds the keys
+	Home        string  // the user's own folder, which holds the keys
+	Shared      *Shared // nil if the state is kept in the project
 }
 
-func (l Location) dir() string {
-	return filepath.Join(filepath.Dir(l.Config), Folder, l.Name+"."+l.Environment)
+func (l Location) shelf() shelf {
+	if l.Shared != nil {
+		return l.Shared
+	}
+	return l.folder()
+}
+
+// place names the bucket, if there is one.
+func (l Location) place() string {
+	if l.Shared == nil {
+		return ""
+	}
+	return l.Shared.path("")
+}
+
+func (l Location) folder() folder {
+	return folder(filepath.Join(filepath.Dir(l.Config), Folder, l.Name+"."+l.Environment))
+}
+
+// shelf is where a store's files lie. A missing file is fs.ErrNotExist.
+type shelf interface {
+	path(name string) string
+	read(name string) ([]byte, error)
+	write(name string, data []byte) error
+	remove(name string) error
+	// appendLine is safe for any number of commands at once.
+	appendLine(name string, line []byte) error
+	// lines leaves out one that a crash has torn, which was never acknowledged.
+	lines(name string) ([][]byte, error)
+	removeLog(name string) error
+	// clear removes all but the lock.
+	clear() error
 }
 
 // Header is the one file in a store that is not encrypted.
@@ -54,66 +85,99 @@ type Header struct {
 type Store struct {
 	Header
 	location Location
+	shelf    shelf
+	secret   []byte
 	aead     cipher.AEAD
 }
 
 // Open returns the store at a location, or ErrNoFleet. A store that cannot be read is never reported as absent.
 func Open(location Location) (*Store, error) {
-	path := filepath.Join(location.dir(), headerFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, explainAbsence(location)
-	} else if err != nil {
+	header, at, err := readHeader(location)
+	if err != nil {
 		return nil, err
 	}
-	var header Header
-	if err := json.Unmarshal(data, &header); err != nil || !validID.MatchString(header.ID) {
-		return nil, damaged(path)
-	}
-	if header.Format != Format {
-		return nil, fault.Refused("%s has format %d and this Primetime reads %d; use the version that wrote it, or a newer one", path, header.Format, Format)
-	}
-	key, err := readKey(location.Home, header.ID)
-	if err != nil {
+	key, err := findKey(location.Home, header.ID)
+	if err != nil && location.Shared != nil {
+		return nil, fault.Refused("cannot read the key of fleet %s: %v; have a colleague run `primetime state key`, and give its output to `primetime state join`", header.Name, err)
+	} else if err != nil {
 		return nil, fault.Refused("cannot read the key of fleet %s: %v; copy that file from the machine or user that ran `primetime up`", header.Name, err)
 	}
-	return newStore(location, header, key.Key)
+	return newStore(location, at, header, key)
+}
+
+func readHeader(location Location) (header Header, at shelf, err error) {
+	at = location.shelf()
+	data, err := at.read(headerFile)
+	if errors.Is(err, fs.ErrNotExist) && location.Shared != nil { // Claim has yet to move it
+		at = location.folder()
+		data, err = at.read(headerFile)
+	}
+	switch path := at.path(headerFile); {
+	case errors.Is(err, fs.ErrNotExist):
+		err = explainAbsence(location)
+	case err != nil:
+	case json.Unmarshal(data, &header) != nil || !ValidID(header.ID):
+		err = damaged(path)
+	case header.Format != Format:
+		err = fault.Refused("%s has format %d and this Primetime reads %d; use the version that wrote it, or a newer one", path, header.Format, Format)
+	}
+	return header, at, err
 }
 
 func damaged(path string) error {
 	return fault.Refused("%s is damaged or missing, so nothing was changed; put back a copy of its folder", path)
 }
 
-func newStore(location Location, header Header, key []byte) (*Store, error) {
+func newStore(location Location, at shelf, header Header, key []byte) (*Store, error) {
 	aead, err := chacha20poly1305.NewX(key)
 	if err != nil {
 		return nil, damaged(keyPath(location.Home, header.ID))
 	}
-	return &Store{Header: header, location: location, aead: aead}, nil
+	return &Store{Header: header, location: location, shelf: at, secret: key, aead: aead}, nil
 }
 
 // Create starts a new fleet's store, which exists only once fill has written its first files. The caller holds
 // the lock.
 func Create(location Location, provider string, fill func(*Store) error) (*Store, error) {
-	key, err := createKey(location, provider)
+	id, secret := make([]byte, 6), make([]byte, chacha20poly1305.KeySize)
+	rand.Read(id)
+	rand.Read(secret)
+	s, err := newStore(location, location.shelf(), Header{Format, hex.EncodeToString(id), location.Name, location.Environment, provider}, secret)
 	if err != nil {
 		return nil, err
 	}
-	s, err := newStore(location, key.Header, key.Key)
-	if err != nil {
+	if err := s.markLive(false); err != nil {
 		return nil, err
 	}
-	header, err := json.MarshalIndent(key.Header, "", "  ")
-	if err != nil {
-		return nil, err
+	return s, s.Refill(fill)
+}
+
+// Refill empties the store, and has it exist again once fill is done.
+func (s *Store) Refill(fill func(*Store) error) error {
+	header, err := json.MarshalIndent(s.Header, "", "  ")
+	if err = cmp.Or(err, s.shelf.clear()); err != nil {
+		return err
 	}
-	if err := errors.Join(s.clear(), fill(s)); err != nil {
-		return nil, err
+	if err := fill(s); err != nil {
+		return err
 	}
-	if err := userfs.WriteFile(s.path(headerFile), header); err != nil {
-		return nil, err
+	if err := s.shelf.write(headerFile, header); err != nil {
+		return err
 	}
-	return s, s.Claim()
+	return s.markLive(true)
+}
+
+// Claim records beside the key that the fleet exists and where its config now is, and moves the store to its
+// bucket if it is not there yet. The caller holds the lock.
+func (s *Store) Claim() error {
+	if old, inProject := s.shelf.(folder); inProject && s.location.Shared != nil {
+		s.shelf = s.location.Shared
+		if err := s.Refill(func(s *Store) error { return old.copyTo(s.shelf) }); err != nil {
+			return err
+		}
+		return cmp.Or(old.remove(headerFile), old.clear())
+	}
+	return s.markLive(true)
 }
 
 // Delete forgets a fleet that has nothing left running. Each prefix of its steps leaves a state that Open
@@ -122,23 +186,18 @@ func (s *Store) Delete() error {
 	if err := s.markLive(false); err != nil {
 		return err
 	}
-	if err := os.Remove(s.path(headerFile)); err != nil {
-		return err
-	}
-	return errors.Join(s.clear(), Forget(s.location.Home, s.ID))
-}
-
-func (s *Store) clear() error {
-	entries, err := os.ReadDir(s.location.dir())
-	for _, entry := range entries {
-		if entry.Name() != lockFile {
-			err = errors.Join(err, os.Remove(s.path(entry.Name())))
+	if shared := s.location.Shared; shared != nil {
+		if err := shared.write(tombstone(s.ID), nil); err != nil {
+			return err
 		}
 	}
-	return err
+	if err := s.shelf.remove(headerFile); err != nil {
+		return err
+	}
+	return errors.Join(s.shelf.clear(), Forget(s.location.Home, s.ID))
 }
 
-func (s *Store) path(name string) string { return filepath.Join(s.location.dir(), name) }
+func (s *Store) path(name string) string { return s.shelf.path(name) }
 
 func (s *Store) seal(name string, value any) ([]byte, error) {
 	plain, err := json.Marshal(value)
@@ -171,12 +230,12 @@ func (s *Store) Save(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	return userfs.WriteFile(s.path(name), sealed)
+	return s.shelf.write(name, sealed)
 }
 
 // Load reads a file into value, and leaves value alone if there is no such file.
 func (s *Store) Load(name string, value any) (found bool, err error) {
-	sealed, err := os.ReadFile(s.path(name))
+	sealed, err := s.shelf.read(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -192,4 +251,11 @@ func (s *Store) Require(name string, value any) error {
 		return damaged(s.path(name))
 	}
 	return err
+}
+
+// Spare is a second place for files, beside the key, which outlives the loss of the store.
+func (s *Store) Spare() *Store {
+	spare := *s
+	spare.shelf = folder(s.PrivateDir())
+	return &spare
 }

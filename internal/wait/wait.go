@@ -2,6 +2,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -56,4 +57,10 @@ func Map[T, R any](items []T, work func(T) (R, error)) ([]R, error) {
 	}
 	all.Wait()
 	return results, errors.Join(errs...)
+}
+
+// All runs every piece of work at once, and returns the first of their errors, which mostly have one cause.
+func All(work ...func() error) error {
+	errs, _ := Map(work, func(one func() error) (error, error) { return one(), nil })
+	return cmp.Or(errs...)
 }

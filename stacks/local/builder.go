@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/primetime-cli/primetime/internal/container"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -66,7 +67,9 @@ func lockDir(dir string, how int) (*os.File, error) {
 	return handle, nil
 }
 
-func (b *builder) cgroup() cgroup { return topCgroup("primetime-build-" + filepath.Base(b.dir)) }
+func (b *builder) cgroup() container.Cgroup {
+	return container.TopCgroup("primetime-build-" + filepath.Base(b.dir))
+}
 
 // StartBuilder prepares a builder, which boots when it is dialled.
 func (Images) StartBuilder(ctx context.Context, parent string, identity stacks.Identity) (stacks.Builder, error) {
@@ -90,6 +93,10 @@ func (Images) StartBuilder(ctx context.Context, parent string, identity stacks.I
 }
 
 func (b *builder) Dial(ctx context.Context) (net.Conn, error) {
+	layers, err := layersOf(b.parent)
+	if err != nil {
+		return nil, err
+	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -97,14 +104,14 @@ func (b *builder) Dial(ctx context.Context) (net.Conn, error) {
 	ours, theirs := os.NewFile(uintptr(pair[0]), "ssh"), os.NewFile(uintptr(pair[1]), "sshd")
 	defer ours.Close()
 	defer theirs.Close()
-	err = container{
-		dir: b.dir, name: "builder", image: b.parent, cgroup: b.cgroup(), volatile: true, socket: theirs,
-		args: []string{
+	err = container.Container{
+		Dir: b.dir, Name: "builder", Layers: layers, Cgroup: b.cgroup(), Volatile: true, Socket: theirs,
+		Args: []string{
 			"--console=pipe", "--as-pid2", "--tmpfs=/run/sshd:mode=755", "--bind-ro=/etc/resolv.conf", "--bind-ro=/etc/hosts",
 			"--bind-ro=" + filepath.Join(b.dir, "keys") + ":/run/keys",
 			"/usr/sbin/sshd", "-i", "-f", "/dev/null", "-h", "/run/keys/host", "-o", "AuthorizedKeysFile=/run/keys/authorized",
 		},
-	}.start(ctx)
+	}.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +119,7 @@ func (b *builder) Dial(ctx context.Context) (net.Conn, error) {
 }
 
 func (b *builder) Snapshot(ctx context.Context, id, label string) error {
-	if err := b.cgroup().destroy(ctx); err != nil {
+	if err := b.cgroup().Destroy(ctx); err != nil {
 		return err
 	}
 	image := stacks.Image{ID: id, Parent: b.parent, Label: label, Created: time.Now()}
@@ -143,7 +150,7 @@ func (b *builder) Snapshot(ctx context.Context, id, label string) error {
 
 func (b *builder) Close() error {
 	defer b.lock.Close()
-	if err := b.cgroup().destroy(context.Background()); err != nil {
+	if err := b.cgroup().Destroy(context.Background()); err != nil {
 		return err
 	}
 	return os.RemoveAll(b.dir)
@@ -174,7 +181,7 @@ func ensureStock(ctx context.Context) (err error) {
 	if exists(layerDir(stockID)) {
 		return nil
 	}
-	mmdebstrap, err := requireTool("mmdebstrap", "mmdebstrap debian-archive-keyring")
+	mmdebstrap, err := container.RequireTool("mmdebstrap", "mmdebstrap debian-archive-keyring")
 	if err != nil {
 		return err
 	}
@@ -183,7 +190,7 @@ func ensureStock(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.Close()) }()
-	group, err := b.cgroup().open(ctx)
+	group, err := b.cgroup().Open(ctx)
 	if err != nil {
 		return err
 	}
@@ -194,8 +201,8 @@ func ensureStock(ctx context.Context) (err error) {
 		"trixie", filepath.Join(b.dir, "upper"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(group.Fd()), Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = time.Second
-	err = onOwnThread(func() error {
-		if err := isolateMounts(); err != nil {
+	err = container.OnOwnThread(func() error {
+		if err := container.IsolateMounts(); err != nil {
 			return err
 		}
 		if output, err := cmd.CombinedOutput(); err != nil {

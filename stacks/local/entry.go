@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/container"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -34,11 +35,11 @@ type entry struct{ *Provider }
 // Entry returns the gateway, the one process with a foot in both the host's network and the fleet's.
 func (p *Provider) Entry() stacks.Resource[stacks.EntrySpec, stacks.Entry] { return entry{p} }
 
-func (e entry) file() string    { return filepath.Join(e.dir(), "gateway.json") }
-func (e entry) process() cgroup { return e.cgroup().child("gateway") }
+func (e entry) file() string              { return filepath.Join(e.dir(), "gateway.json") }
+func (e entry) process() container.Cgroup { return e.cgroup().Child("gateway") }
 
 func (e entry) Inspect(context.Context, stacks.EntrySpec) (stacks.Condition, error) {
-	return condition(exists(e.file()), e.process().populated() && e.namespace().mounted()), nil
+	return condition(exists(e.file()), e.process().Populated() && e.namespace().mounted()), nil
 }
 
 func (e entry) Ensure(ctx context.Context, spec stacks.EntrySpec) (stacks.Entry, error) {
@@ -60,7 +61,7 @@ func (e entry) Ensure(ctx context.Context, spec stacks.EntrySpec) (stacks.Entry,
 		return made, errors.New("a local fleet can forward to 250 hosts at most")
 	}
 	var err error
-	if e.process().populated() && cmp.Or(spec.Port, before.Port) == before.Port {
+	if e.process().Populated() && cmp.Or(spec.Port, before.Port) == before.Port {
 		err = writeJSON(e.file(), now)
 		time.Sleep(2 * gatewayPoll)
 	} else {
@@ -86,7 +87,7 @@ func (e entry) startGateway(ctx context.Context, fixedPort int, config *routes) 
 	config.Port = listener.Addr().(*net.TCPAddr).Port
 	socket, socketErr := listener.File()
 	self, selfErr := os.Executable()
-	group, groupErr := e.process().open(ctx)
+	group, groupErr := e.process().Open(ctx)
 	defer socket.Close()
 	defer group.Close()
 	if err := errors.Join(socketErr, selfErr, groupErr, writeJSON(e.file(), config)); err != nil {
@@ -99,9 +100,9 @@ func (e entry) startGateway(ctx context.Context, fixedPort int, config *routes) 
 	defer log.Close()
 	cmd := exec.Command(self, GatewayCommand, e.file())
 	cmd.Env, cmd.Stderr, cmd.ExtraFiles = []string{}, log, []*os.File{socket}
-	return start(cmd, group)
+	return container.Start(cmd, group)
 }
 
 func (e entry) Delete(ctx context.Context, _ stacks.EntrySpec) error {
-	return errors.Join(e.process().destroy(ctx), os.RemoveAll(e.file()))
+	return errors.Join(e.process().Destroy(ctx), os.RemoveAll(e.file()))
 }

@@ -25,6 +25,9 @@ func layerDir(id string) string { return filepath.Join(root(), "layers", id) }
 // Architecture is this machine's own.
 func (Images) Architecture() string { return runtime.GOARCH }
 
+// Method is Layered.
+func (Images) Method() stacks.Method { return stacks.Layered }
+
 // Has reports whether an image is complete.
 func (Images) Has(_ context.Context, id string) (bool, error) { return exists(layerDir(id)), nil }
 
@@ -41,7 +44,7 @@ func layersOf(id string) (layers []string, err error) {
 }
 
 // List returns every image, the oldest first.
-func (Images) List(context.Context) ([]stacks.Image, error) {
+func (Images) List(context.Context, ...string) ([]stacks.Image, error) {
 	used := map[string]bool{}
 	for _, pattern := range []string{"fleets/*/" + networkFile, "fleets/*/machines/*/" + machineFile, "builds/*/" + buildFile} {
 		users, _ := fs.Glob(os.DirFS(root()), pattern)
@@ -71,7 +74,7 @@ func (Images) List(context.Context) ([]stacks.Image, error) {
 }
 
 // Prune removes unused images, children before their parents.
-func (i Images) Prune(ctx context.Context) ([]stacks.Image, error) {
+func (i Images) Prune(ctx context.Context, _ ...string) ([]stacks.Image, error) {
 	if err := sweepBuilds(); err != nil {
 		return nil, err
 	}

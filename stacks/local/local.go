@@ -11,14 +11,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 
 	"github.com/google/renameio/v2"
 
+	"github.com/primetime-cli/primetime/internal/container"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -34,32 +33,23 @@ type Provider struct {
 	blocks   sync.Mutex
 }
 
-// Platform is this machine.
-type Platform struct{ Images }
-
-// Fleet returns the provider for the fleet with an id.
-func (Platform) Fleet(id string, identify stacks.Identify) stacks.Provider {
-	return &Provider{id: id, identify: identify}
+// Open is this machine as a stacks.Platform.
+func Open(owner stacks.Owner, identify stacks.Identify) stacks.Provider {
+	return &Provider{id: owner.ID, identify: identify}
 }
 
-func (p *Provider) dir() string    { return filepath.Join(root(), "fleets", p.id) }
-func (p *Provider) cgroup() cgroup { return topCgroup("primetime-" + p.id) }
+// Images returns the cache that every local fleet shares.
+func (*Provider) Images() stacks.Images { return Images{} }
+
+func (p *Provider) dir() string              { return filepath.Join(root(), "fleets", p.id) }
+func (p *Provider) cgroup() container.Cgroup { return container.TopCgroup("primetime-" + p.id) }
 
 // Sweep removes the fleet's processes, cgroups, network and disks, and what killed builds left.
 func (p *Provider) Sweep(ctx context.Context) error {
-	if err := p.cgroup().destroy(ctx); err != nil {
+	if err := p.cgroup().Destroy(ctx); err != nil {
 		return err
 	}
 	return errors.Join(p.removeNamespace(), os.RemoveAll(p.dir()), sweepBuilds())
-}
-
-// requireTool names the package that a missing program comes in.
-func requireTool(program, debianPackage string) (string, error) {
-	path, err := exec.LookPath(program)
-	if err != nil {
-		return "", fmt.Errorf("the local provider needs %s; install it with: apt-get install %s", program, debianPackage)
-	}
-	return path, nil
 }
 
 func readJSON[T any](path string) (value T, err error) {

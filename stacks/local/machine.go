@@ -8,16 +8,16 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/primetime-cli/primetime/internal/config"
-	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/container"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -34,7 +34,7 @@ func (p *Provider) Machines() stacks.Resource[stacks.MachineSpec, stacks.Machine
 func (p *Provider) machineDir(name string) string { return filepath.Join(p.dir(), "machines", name) }
 
 func (m machines) Inspect(_ context.Context, spec stacks.MachineSpec) (stacks.Condition, error) {
-	return condition(exists(m.machineDir(spec.Name)), m.cgroup().child(spec.Name).populated()), nil
+	return condition(exists(m.machineDir(spec.Name)), m.cgroup().Child(spec.Name).Populated()), nil
 }
 
 func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.Machine, error) {
@@ -53,12 +53,10 @@ func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.M
 
 // createDisk does for a clone what cloud-init does elsewhere.
 func (m machines) createDisk(spec stacks.MachineSpec, dir string) (err error) {
-	size := config.LocalSize.FindStringSubmatch(cmp.Or(spec.Type, defaultType))
-	if size == nil {
+	size, plain := config.PlainSize(cmp.Or(spec.Type, defaultType))
+	if !plain {
 		return fmt.Errorf("%q is not a local machine size", spec.Type)
 	}
-	cpus, _ := strconv.Atoi(size[1])
-	gigabytes, _ := strconv.Atoi(size[2])
 	identity, machineID := m.identify(spec), make([]byte, 16)
 	rand.Read(machineID)
 	host := hostNumber(spec.Node)
@@ -70,7 +68,7 @@ func (m machines) createDisk(spec stacks.MachineSpec, dir string) (err error) {
 
 	draft := filepath.Join(filepath.Dir(dir), ".new-"+spec.Name)
 	err = errors.Join(os.RemoveAll(draft), writeJSON(filepath.Join(draft, machineFile), stacks.Machine{
-		MachineSpec: spec, Address: address(host).IP.String(), Size: topology.Size{CPUs: cpus, MemoryMB: gigabytes << 10},
+		MachineSpec: spec, Address: address(host).IP.String(), Size: size,
 	}))
 	upper := filepath.Join(draft, "upper")
 	for _, folder := range []struct {
@@ -99,7 +97,7 @@ func (m machines) createDisk(spec stacks.MachineSpec, dir string) (err error) {
 }
 
 func (m machines) Delete(ctx context.Context, spec stacks.MachineSpec) error {
-	if err := m.cgroup().child(spec.Name).destroy(ctx); err != nil {
+	if err := m.cgroup().Child(spec.Name).Destroy(ctx); err != nil {
 		return err
 	}
 	return discard(m.machineDir(spec.Name))
@@ -107,38 +105,66 @@ func (m machines) Delete(ctx context.Context, spec stacks.MachineSpec) error {
 
 // Powered reports whether the machine has any process.
 func (p *Provider) Powered(_ context.Context, machine stacks.Machine) (bool, error) {
-	return p.cgroup().child(machine.Name).populated() && p.namespace().mounted(), nil
+	return p.cgroup().Child(machine.Name).Populated() && p.namespace().mounted(), nil
 }
 
 // PowerOn boots the machine from its disk.
 func (p *Provider) PowerOn(ctx context.Context, machine stacks.Machine) error {
-	dir, group := p.machineDir(machine.Name), p.cgroup().child(machine.Name)
-	if group.populated() {
+	dir, group := p.machineDir(machine.Name), p.cgroup().Child(machine.Name)
+	if group.Populated() {
 		return nil
 	}
 	if !exists(dir) {
 		return fmt.Errorf("its disk %s is gone; rebuild it with `primetime node replace %s --discard-data`", dir, machine.Name)
 	}
+	layers, err := layersOf(machine.Image)
+	if err != nil {
+		return err
+	}
 	ip := net.ParseIP(machine.Address).To4()
-	return container{
-		dir: dir, name: machine.Name, image: machine.Image, cgroup: group,
-		connect: func() error { return p.namespace().connect(int(ip[2])<<8 | int(ip[3])) },
-		args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net", "--setenv=SYSTEMD_GENERATOR_PATH=/nonexistent"},
-	}.start(ctx)
+	return container.Container{
+		Dir: dir, Name: machine.Name, Layers: layers, Cgroup: group,
+		Connect: func() error { return p.namespace().connect(int(ip[2])<<8 | int(ip[3])) },
+		Args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net", "--setenv=SYSTEMD_GENERATOR_PATH=/nonexistent"},
+	}.Start(ctx)
 }
 
 // PowerOff kills every process of the machine at once.
 func (p *Provider) PowerOff(ctx context.Context, machine stacks.Machine) error {
-	return p.cgroup().child(machine.Name).destroy(ctx)
+	return p.cgroup().Child(machine.Name).Destroy(ctx)
 }
 
 // Dial connects from inside the fleet's namespace, so a node's address is never dialled on the real network.
 func (p *Provider) Dial(ctx context.Context, machine stacks.Machine) (net.Conn, error) {
 	if on, _ := p.Powered(ctx, machine); !on {
-		if words := lastWords(p.machineDir(machine.Name)); words != "" {
+		if words := container.LastWords(p.machineDir(machine.Name)); words != "" {
 			return nil, fmt.Errorf("%w: %s", stacks.ErrPoweredOff, words)
 		}
 		return nil, stacks.ErrPoweredOff
 	}
 	return p.namespace().dial(ctx, net.JoinHostPort(machine.Address, "22"), 3*time.Second)
+}
+
+// Admit accepts any fleet that the config's own limits do.
+func (*Provider) Admit(context.Context, []stacks.Machine, []stacks.MachineSpec) error { return nil }
+
+// Price is nothing.
+func (*Provider) Price(context.Context, stacks.MachineSpec) (stacks.Price, error) {
+	return stacks.Price{}, nil
+}
+
+// Namesakes finds none: any number of local fleets may share a name, and none of them bills.
+func (*Provider) Namesakes(context.Context) ([]string, error) { return nil, nil }
+
+// Discover reads the machines' disks.
+func (p *Provider) Discover(context.Context) (specs []stacks.MachineSpec, err error) {
+	files, _ := fs.Glob(os.DirFS(p.dir()), "machines/[^.]*/"+machineFile)
+	for _, file := range files {
+		machine, err := readJSON[stacks.Machine](filepath.Join(p.dir(), file))
+		if err != nil {
+			return nil, err
+		}
+		specs = append(specs, machine.MachineSpec)
+	}
+	return specs, nil
 }

@@ -18,16 +18,16 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
+	"github.com/primetime-cli/primetime/internal/container"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
-// Every fleet uses the same range, each in a namespace of its own with no route out.
+// Every fleet uses 10.77.0.0/16, each in a namespace of its own with no route out.
 const (
-	privateRange = "10.77.0.0/16"
-	bridgeName   = "fleet"
-	bridgeHost   = 1
-	networkFile  = "network.json"
+	bridgeName  = "fleet"
+	bridgeHost  = 1
+	networkFile = "network.json"
 )
 
 func address(host int) *net.IPNet {
@@ -120,19 +120,19 @@ func condition(recorded, running bool) stacks.Condition {
 }
 
 func (n network) Ensure(ctx context.Context, spec stacks.NetworkSpec) (stacks.Network, error) {
-	made := stacks.Network{Range: privateRange}
+	made := stacks.Network{}
 	if err := writeJSON(filepath.Join(n.dir(), networkFile), spec); err != nil || n.namespace().mounted() {
 		return made, err
 	}
 	// Whatever still runs was attached to the namespace that is gone.
-	if err := n.cgroup().destroy(ctx); err != nil {
+	if err := n.cgroup().Destroy(ctx); err != nil {
 		return made, err
 	}
 	path := string(n.namespace())
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
 		return made, err
 	}
-	return made, onOwnThread(func() error {
+	return made, container.OnOwnThread(func() error {
 		bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: bridgeName, HardwareAddr: hardwareAddress(bridgeHost), TxQLen: -1}}
 		if err := enterNewNetwork(); err != nil {
 			return err

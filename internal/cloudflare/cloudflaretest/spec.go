@@ -1,55 +1,24 @@
 package cloudflaretest
 
 import (
-	"bytes"
-	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/getkin/kin-openapi/openapi3filter"
-	"github.com/getkin/kin-openapi/routers/gorillamux"
+
+	"github.com/primetime-cli/primetime/internal/spectest"
 )
 
-// validated checks each request against Cloudflare's OpenAPI description, if $SPECS names a folder that has it.
 func validated(t *testing.T, api http.Handler) http.Handler {
-	dir := os.Getenv("SPECS")
-	if dir == "" {
-		return api
-	}
-	spec, err := openapi3.NewLoader().LoadFromFile(filepath.Join(dir, "cloudflare.openapi.json"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	spec.Servers = openapi3.Servers{{URL: "/client/v4"}}
 	openapi3filter.RegisterBodyDecoder("application/javascript", openapi3filter.FileBodyDecoder)
-	mend(spec.Components)
-	router, err := gorillamux.NewRouter(spec)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		route, parameters, err := router.FindRoute(r)
-		if err == nil {
-			err = openapi3filter.ValidateRequest(r.Context(), &openapi3filter.RequestValidationInput{
-				Request: r, PathParams: parameters, Route: route, Options: &openapi3filter.Options{
-					AuthenticationFunc: openapi3filter.NoopAuthenticationFunc, SkipSettingDefaults: true,
-					// The description gives a Worker's parts a placeholder for a name.
-					ExcludeRequestBody: strings.Contains(r.URL.Path, "/workers/scripts/"),
-				},
-			})
-		}
-		if err != nil && !strings.Contains(r.URL.Path, "/assets") { // those calls are newer than the description
-			t.Errorf("%s %s breaks the spec: %.1500s", r.Method, r.URL, err)
-		}
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		api.ServeHTTP(w, r)
-	})
+	return spectest.OpenAPI{
+		File: "cloudflare.openapi.json", Base: "/client/v4", Mend: mend,
+		Undescribed: func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/assets") }, // newer than the description
+		// The description gives a Worker's parts a placeholder for a name.
+		Opaque: func(r *http.Request) bool { return strings.Contains(r.URL.Path, "/workers/scripts/") },
+	}.Check(t, api)
 }
 
 // mend corrects faults by which the description would refuse Cloudflare's own examples.

@@ -190,8 +190,8 @@ func errorCounts(ctx context.Context) nodeapi.ErrorCounts {
 }
 
 func serving(ctx context.Context) error {
-	status, _, err := fetch(ctx, http.MethodGet, "http://"+nodeapi.CacheAdmin+nodeapi.HealthPath, http.Header{})
-	if err == nil && status != http.StatusOK {
+	answer, err := system.Fetch(ctx, system.Direct, http.MethodGet, "http://"+nodeapi.CacheAdmin+nodeapi.HealthPath, http.Header{})
+	if err == nil && answer.Code != http.StatusOK {
 		return errors.New("the app fails its health check")
 	}
 	return err

@@ -8,38 +8,22 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
-
-// fetch follows no redirect, and keeps no connection that would hold up a draining process.
-func fetch(ctx context.Context, method, url string, header http.Header) (status int, body string, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, url, nil)
-	if err != nil {
-		return 0, "", err
-	}
-	request.Header, request.Host = header, header.Get("Host")
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return 0, "", err
-	}
-	defer response.Body.Close()
-	start, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // hanging up early would show in the app's log
-	return response.StatusCode, strings.Join(strings.Fields(string(start[:min(len(start), 400)])), " "), nil
-}
 
 // get looks like a visitor's request that came in over HTTPS, which apps neither reject nor redirect. It fails at
 // the given status or above.
 func (s slot) get(ctx context.Context, process int, path string, failAt int) error {
-	status, body, err := fetch(ctx, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", nodeapi.Port(s.number, process), path),
+	answer, err := system.Fetch(ctx, system.Direct, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d%s", nodeapi.Port(s.number, process), path),
 		http.Header{"Host": {s.app.Host}, "X-Forwarded-Proto": {"https"}})
 	switch {
 	case err != nil:
 		return fmt.Errorf("nothing answers on 127.0.0.1:$PORT (%w)", err)
-	case status >= failAt:
-		return fmt.Errorf("GET %s with Host: %s answered %d: %s", path, s.app.Host, status, body)
+	case answer.Code >= failAt:
+		return fmt.Errorf("GET %s with Host: %s answered %d: %s", path, s.app.Host, answer.Code, answer.Start)
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"sync"
@@ -14,33 +13,19 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
-var varnish = &http.Transport{DisableKeepAlives: true, DisableCompression: true}
-
-func request(ctx context.Context, via *http.Transport, method, target string, header http.Header) (*http.Response, error) {
-	r, err := http.NewRequestWithContext(ctx, method, "http://"+nodeapi.CacheAdmin+target, nil)
-	if err != nil {
-		return nil, err
-	}
-	r.Header, r.Host = header, header.Get("Host")
-	response, err := via.RoundTrip(r)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
-	return response, err
-}
+const varnish = "http://" + nodeapi.CacheAdmin
 
 // Purge drops the URLs that match a pattern from Varnish. It causes no stampede: each is fetched once, however
 // many visitors ask.
 func Purge(ctx context.Context, pattern string) error {
-	response, err := request(ctx, varnish, "BAN", "/", http.Header{nodeapi.PurgeHeader: {pattern}}) //nolint:bodyclose // request has
-	if errors.Is(err, syscall.ECONNREFUSED) {                                                       // a Varnish that is not running has none
+	response, err := system.Fetch(ctx, system.Direct, "BAN", varnish+"/", http.Header{nodeapi.PurgeHeader: {pattern}})
+	if errors.Is(err, syscall.ECONNREFUSED) { // a Varnish that is not running has none
 		return nil
-	} else if err == nil && response.StatusCode != http.StatusOK {
+	} else if err == nil && response.Code != http.StatusOK {
 		return fmt.Errorf("the purge was refused: %s", response.Status)
 	}
 	return err
@@ -48,7 +33,7 @@ func Purge(ctx context.Context, pattern string) error {
 
 // WarmNode fills Varnish.
 func WarmNode(ctx context.Context, warming nodeapi.Warming) (nodeapi.Warmed, error) {
-	return warm(ctx, varnish, warming)
+	return warm(ctx, system.Direct, warming)
 }
 
 // WarmBalancer fills the balancer's cache from the nodes'.
@@ -68,7 +53,7 @@ func warm(ctx context.Context, via *http.Transport, warming nodeapi.Warming) (no
 		}
 		for path, kind := range warming.Paths {
 			fetches.Go(func() error {
-				response, err := request(ctx, via, http.MethodGet, path, http.Header{ //nolint:bodyclose // request has
+				response, err := system.Fetch(ctx, via, http.MethodGet, varnish+path, http.Header{
 					"Host": {site.Host}, "X-Forwarded-Proto": {site.Scheme}, "X-Forwarded-For": {"127.0.0.1"}, "X-Real-Ip": {"127.0.0.1"},
 					"Accept": {"text/html,*/*"}, "Accept-Encoding": {"gzip"}, "User-Agent": {"primetime-warm"},
 					nodeapi.CacheableHeader: {string(kind)}, nodeapi.AdmittedHeader: {"warm"},
@@ -90,9 +75,9 @@ func warm(ctx context.Context, via *http.Transport, warming nodeapi.Warming) (no
 	return warmed, fetches.Wait()
 }
 
-func refusal(response *http.Response) string {
+func refusal(response system.Answer) string {
 	switch {
-	case response.StatusCode != http.StatusOK:
+	case response.Code != http.StatusOK:
 		return "it answers " + response.Status
 	case response.Header.Get("Primetime-Cache") != "bypass":
 		return ""

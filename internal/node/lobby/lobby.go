@@ -49,9 +49,12 @@ func Run(ctx context.Context) error {
 	var latest atomic.Pointer[saved]
 	go keepSaving(&latest, kept)
 	go func() {
+		var read time.Time
 		for range time.Tick(room.Step) {
-			if fresh, err := system.ReadJSON[nodeapi.RoomConfig](nodeapi.RoomFile); err == nil {
-				config = fresh
+			if file, err := os.Stat(nodeapi.RoomFile); err == nil && !file.ModTime().Equal(read) {
+				if fresh, err := system.ReadJSON[nodeapi.RoomConfig](nodeapi.RoomFile); err == nil {
+					config, read = fresh, file.ModTime()
+				}
 			}
 			orders, _ := system.ReadJSON[room.Orders](ordersFile) // there may be none
 			latest.Store(new(d.tick(context.WithoutCancel(ctx), config, orders)))

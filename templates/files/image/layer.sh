@@ -2,6 +2,11 @@ set -eu
 export DEBIAN_FRONTEND=noninteractive LANG=C.UTF-8
 umask 022
 
+{{if .InPlace -}}
+exec 8>/run/primetime-install.lock
+flock 8
+dpkg --configure -a
+{{end -}}
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod 755 /usr/sbin/policy-rc.d
 apt-get update -q --error-on=any
@@ -21,6 +26,9 @@ enabled | comm -13 /run/enabled-before - | xargs -r rm
 
 {{.Steps}}
 
+{{if .InPlace -}}
+rm /usr/sbin/policy-rc.d
+{{else -}}
 # Nothing that must differ between clones may stay.
 apt-get clean
 rm -rf /var/lib/apt/lists/* /usr/sbin/policy-rc.d /etc/ssh/ssh_host_* /var/lib/systemd/random-seed /var/lib/dbus/machine-id \
@@ -31,3 +39,4 @@ rm -rf /var/lib/apt/lists/* /usr/sbin/policy-rc.d /etc/ssh/ssh_host_* /var/lib/s
 ldconfig
 journalctl --update-catalog
 /usr/lib/systemd/systemd-update-done
+{{end -}}

@@ -1,6 +1,6 @@
 //go:build linux
 
-package local
+package container
 
 import (
 	"context"
@@ -26,30 +26,34 @@ func cgroupRoot() string {
 	return cgroupMount + "/unified"
 }
 
-// cgroup is a folder in the version 2 hierarchy.
-type cgroup string
+// Cgroup is a folder in the version 2 hierarchy.
+type Cgroup string
 
-func topCgroup(name string) cgroup        { return cgroup(filepath.Join(cgroupRoot(), name)) }
-func (c cgroup) child(name string) cgroup { return cgroup(filepath.Join(string(c), name)) }
+// TopCgroup is directly below the root.
+func TopCgroup(name string) Cgroup { return Cgroup(filepath.Join(cgroupRoot(), name)) }
 
-func (c cgroup) populated() bool {
+// Child is directly below c.
+func (c Cgroup) Child(name string) Cgroup { return Cgroup(filepath.Join(string(c), name)) }
+
+// Populated reports whether it has any process.
+func (c Cgroup) Populated() bool {
 	events, _ := os.ReadFile(filepath.Join(string(c), "cgroup.events"))
 	return strings.Contains(string(events), "populated 1")
 }
 
-// open creates the cgroup afresh, for start.
-func (c cgroup) open(ctx context.Context) (*os.File, error) {
+// Open creates the cgroup afresh, for Start.
+func (c Cgroup) Open(ctx context.Context) (*os.File, error) {
 	if !exists(cgroupRoot() + "/cgroup.procs") {
 		return nil, errors.New("the local provider needs cgroup v2 at /sys/fs/cgroup or /sys/fs/cgroup/unified")
 	}
-	if err := errors.Join(c.destroy(ctx), os.MkdirAll(string(c), 0o755)); err != nil {
+	if err := errors.Join(c.Destroy(ctx), os.MkdirAll(string(c), 0o755)); err != nil {
 		return nil, err
 	}
 	return os.Open(string(c))
 }
 
-// start runs a daemon that outlives the CLI. It is born inside the cgroup, so no crash can leave it untracked.
-func start(cmd *exec.Cmd, group *os.File) error {
+// Start runs a daemon that outlives the CLI. It is born inside the cgroup, so no crash can leave it untracked.
+func Start(cmd *exec.Cmd, group *os.File) error {
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.Fd())}
 	if err := cmd.Start(); err != nil {
@@ -59,8 +63,8 @@ func start(cmd *exec.Cmd, group *os.File) error {
 	return nil
 }
 
-// destroy kills everything in the cgroup and removes it.
-func (c cgroup) destroy(ctx context.Context) error {
+// Destroy kills everything in the cgroup and removes it.
+func (c Cgroup) Destroy(ctx context.Context) error {
 	if !exists(string(c)) {
 		return nil
 	}
@@ -71,7 +75,7 @@ func (c cgroup) destroy(ctx context.Context) error {
 			return fmt.Errorf("stop %s (this needs Linux 5.14 or later): %w", c, err)
 		}
 		err := errors.New("processes are still running")
-		if !c.populated() {
+		if !c.Populated() {
 			if err = c.removeTree(); err == nil {
 				return nil
 			}
@@ -84,7 +88,7 @@ func (c cgroup) destroy(ctx context.Context) error {
 	}
 }
 
-func (c cgroup) removeTree() error {
+func (c Cgroup) removeTree() error {
 	var dirs []string
 	err := filepath.WalkDir(string(c), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
@@ -96,4 +100,9 @@ func (c cgroup) removeTree() error {
 		err = errors.Join(err, syscall.Rmdir(dir))
 	}
 	return err
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

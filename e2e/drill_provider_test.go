@@ -1,0 +1,92 @@
+//go:build drills
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/stacks/cloud/cloudtest"
+)
+
+func TestDrillProviderLocal(t *testing.T) {
+	g := ground{provider: "{kind: local}", widest: 3, power: true}
+	f := newSuiteFleet(t, g)
+	conform(f, g)
+	finishSuite(f)
+}
+
+func TestDrillProviderHetzner(t *testing.T)      { onCloud(t, config.Hetzner, 3) }
+func TestDrillProviderDigitalOcean(t *testing.T) { onCloud(t, config.DigitalOcean, 3) }
+
+// The second and the fifth web node share a zone, and so one launch.
+func TestDrillProviderAWS(t *testing.T) { onCloud(t, config.AWS, 5) }
+
+// killWhen cuts a command off once something has happened.
+func (f *fleet) killWhen(what string, happened func() bool, args ...string) {
+	f.t.Helper()
+	cmd := f.command(args...)
+	check(f.t, cmd.Start())
+	eventually(f.t, 2*time.Minute, what, happened)
+	check(f.t, cmd.Process.Kill())
+	_ = cmd.Wait()
+}
+
+func (f *fleet) expectClosed(address string, ports ...int) {
+	for _, port := range ports {
+		if conn, err := f.lab.dial(fmt.Sprint(address, ":", port)); err == nil {
+			conn.Close()
+			f.t.Errorf("%s answers on port %d from outside", address, port)
+		}
+	}
+}
+
+func onCloud(t *testing.T, kind config.ProviderKind, widest int) {
+	l := newLab(t)
+	world := cloudtest.Start(t, kind, l.listen("127.0.0.1:0"), l.machines(), cloudtest.Conditions{Quota: 10, Latency: 20 * time.Millisecond, Action: 300 * time.Millisecond})
+	empty := world.Things()
+	g := ground{provider: fmt.Sprintf("{kind: %s}", kind), widest: widest, standby: true, billed: true, power: true}
+	f := newSuiteFleet(t, g)
+	f.lab, f.env = l, world.Env
+	servers := func(count int) func() bool { return func() bool { return len(world.Servers()) == count } }
+
+	f.killWhen("a builder", servers(1), "up")
+	conform(f, g)
+	equal(t, "servers", len(world.Servers()), 3)
+	// The stand-in does not filter, so this is the nodes' own firewall.
+	f.expectClosed(world.Servers()[slices.IndexFunc(world.Servers(), func(s cloudtest.Server) bool { return strings.Contains(s.Name, "-db-") })].Public, 3306, 4567)
+
+	t.Log("the night needs no cloud API")
+	f.env = append(slices.Clone(world.Env), "HCLOUD_TOKEN=revoked", "DIGITALOCEAN_TOKEN=revoked", "AWS_ACCESS_KEY_ID=revoked")
+	f.run("emergency", "on")
+	f.run("emergency", "off")
+	f.expectShape(1, 1, 1)
+	f.env = world.Env
+
+	t.Log("another laptop starts no twin")
+	stranger := *f
+	stranger.dir, stranger.home = t.TempDir(), t.TempDir()
+	check(t, errors.Join(os.CopyFS(stranger.dir, os.DirFS(f.dir)), os.RemoveAll(stranger.path(".primetime"))))
+	stranger.expect(3, words("up"), "is running there", "--fleet-id "+f.rememberID())
+
+	t.Log("a slow clone, and a kill, on a cloud that fails")
+	world.Set(func(c *cloudtest.Conditions) { c.Faults, c.Slow = true, "-web-4." })
+	f.killWhen("the others to serve", func() bool {
+		return strings.Count(f.try("exec", "balancer-1", "--", "cat /var/lib/primetime/servers.cfg").stdout, "suite-web-3") > 0
+	}, "scale", "4")
+	world.Set(func(c *cloudtest.Conditions) { c.Slow = "" })
+	f.run("scale", "4")
+	f.expectShape(1, 4, 1)
+	equal(t, "servers", len(world.Servers()), 6)
+
+	f.killWhen("a server to go", func() bool { return len(world.Servers()) < 6 }, "down", "--yes")
+	finishSuite(f)
+	same(t, "what the account has", world.Things(), empty)
+	t.Logf("%+v", world.Stats())
+}

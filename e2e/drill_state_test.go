@@ -1,0 +1,93 @@
+//go:build drills
+
+package e2e
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/bucket"
+	"github.com/primetime-cli/primetime/internal/wait"
+)
+
+func TestDrillTwoOperators(t *testing.T) {
+	key, secret := rand.Text(), rand.Text()
+	endpoint := "http://127.0.0.1:" + startSeaweed(t, key, secret)
+	gate := filepath.Join(t.TempDir(), "gate")
+	common := "  secrets: .env\n" + smallest + fmt.Sprintf("deploy: {local_before: 'touch %s.$USER; until [ -e %[1]s ]; do sleep 0.2; done'}\n", gate)
+	shared := common + fmt.Sprintf("state: s3://team/fleets\ns3: {endpoint: %q}\n", endpoint)
+	keys := []string{"PRIMETIME_STATE_ACCESS_KEY_ID=" + key, "PRIMETIME_STATE_SECRET_ACCESS_KEY=" + secret}
+	first := newProbe(t, "pair", common)
+	first.env = append(slices.Clone(keys), "USER=first")
+	first.write(".env", "CARD_KEY=plain-to-see\n")
+	first.up()
+	first.configure(shared)
+	first.expectShape(1, 1, 1) // before any command has moved the state
+	first.run("scale", "2")
+
+	second := *first
+	second.dir, second.home, second.env = t.TempDir(), t.TempDir(), append(slices.Clone(keys), "USER=second")
+	check(t, errors.Join(os.CopyFS(second.dir, os.DirFS(first.dir)), os.RemoveAll(second.path(".primetime"))))
+	second.expect(3, words("up"), "primetime state join")
+	line := first.run("state", "key")
+	timer := second
+	timer.home, timer.env = t.TempDir(), append(slices.Clone(keys), "PRIMETIME_KEY="+line)
+	timer.expectShape(1, 2, 1)
+	join := second.command("state", "join")
+	join.Stdin = strings.NewReader(line)
+	equal(t, "joining", second.finish(join).code, 0)
+
+	place, err := bucket.Settings{Endpoint: endpoint, Region: "us-east-1", Name: "team", AccessKey: key, SecretKey: secret}.Open(nil)
+	check(t, err)
+	var stored strings.Builder
+	check(t, place.List(t.Context(), func(object bucket.Object) { check(t, place.Get(t.Context(), object.Name, &stored)) }))
+	if contains(t, stored.String(), `"provider": "local"`); strings.Contains(stored.String(), "plain-to-see") || strings.Contains(stored.String(), "pair-web-1") {
+		t.Error("the bucket can be read without the key")
+	}
+
+	operators := []*fleet{first, &second}
+	for round := range 5 {
+		// The winner's hook holds the lock until the loser has been turned away, and has used the emergency page.
+		results, _ := wait.Map(operators, func(f *fleet) (result, error) {
+			r := f.try("deploy")
+			if r.code != 0 {
+				equal(t, "emergency on", f.try("emergency", "on").code, 0)
+				equal(t, "the page is shown", f.visitor().answers(http.StatusServiceUnavailable)(), true)
+				equal(t, "emergency off", f.try("emergency", "off").code, 0)
+				_ = os.WriteFile(gate, nil, 0o600)
+			}
+			return r, nil
+		})
+		winner := slices.IndexFunc(results, func(r result) bool { return r.code == 0 })
+		if winner < 0 || results[1-winner].code != 3 {
+			t.Fatalf("round %d: %+v", round, results)
+		}
+		contains(t, results[1-winner].stderr, "locked by `primetime deploy`", []string{"first@", "second@"}[winner])
+		check(t, errors.Join(os.Remove(gate), os.RemoveAll(gate+".first")))
+	}
+
+	first.killWhen("the hook", func() bool { return os.Remove(gate+".first") == nil }, "deploy")
+	killed := time.Now()
+	check(t, os.WriteFile(gate, nil, 0o600))
+	second.expect(3, words("scale 1"), "first@")
+	eventually(t, time.Minute, "the dead lease to run out", func() bool {
+		time.Sleep(time.Second)
+		return second.try("scale", "1").code == 0
+	})
+	t.Logf("the lock was taken over after %.0f s", time.Since(killed).Seconds())
+	contains(t, first.run("audit"), "first@", "second@")
+
+	first.configure(common)
+	first.expect(3, words("up"), "is in s3://team/fleets/pair.production")
+	first.configure(shared)
+	second.run("down", "--yes")
+	first.expect(0, words("down --yes"), "Nothing to do")
+}
