@@ -95,12 +95,14 @@ func (e *estate) provider(more string) string {
 
 func TestDrillProviderHosts(t *testing.T) {
 	e := newEstate(t)
-	e.add("balancer", "db", "web", "web")
+	e.add("balancer", "db", "web", "web", "gate")
+	e.entries = e.entries[:4]
+	e.inventoryOf(5)
 	var before [][]string
 	for id := 1; id <= 4; id++ {
 		before = append(before, e.inventoryOf(id))
 	}
-	g := ground{provider: e.provider("jump: admin@198.18.1.4, "), widest: 2, standby: true}
+	g := ground{provider: e.provider("jump: admin@198.18.1.5, "), widest: 2, standby: true}
 	f := newSuiteFleet(t, g)
 	f.lab = e.lab
 

@@ -85,7 +85,17 @@ func onCloud(t *testing.T, kind config.ProviderKind, widest int) {
 	f.expectShape(1, 4, 1)
 	equal(t, "servers", len(world.Servers()), 6)
 
-	f.killWhen("a server to go", func() bool { return len(world.Servers()) < 6 }, "down", "--yes")
+	t.Log("a kill, and then the loss of the state")
+	f.killWhen("the new server", servers(7), "scale", "5")
+	check(t, os.RemoveAll(f.path(".primetime")))
+	f.expect(0, words("scale 5"), "rebuild it from the provider")
+	f.expectShape(1, 5, 1)
+	equal(t, "servers", len(world.Servers()), 7)
+	if kind != config.Hetzner { // whose quota shows only once it is met
+		f.expect(3, words("scale 25"), "quota", "Nothing was made")
+	}
+
+	f.killWhen("a server to go", func() bool { return len(world.Servers()) < 7 }, "down", "--yes")
 	finishSuite(f)
 	same(t, "what the account has", world.Things(), empty)
 	t.Logf("%+v", world.Stats())

@@ -30,6 +30,10 @@ func TestDrillTwoOperators(t *testing.T) {
 	first.write(".env", "CARD_KEY=plain-to-see\n")
 	first.up()
 	first.configure(shared)
+	first.expect(1, words("status"), "bucket must exist")
+	place, err := bucket.Settings{Endpoint: endpoint, Region: "us-east-1", Name: "team", AccessKey: key, SecretKey: secret}.Open(nil)
+	check(t, err)
+	check(t, place.Ensure(t.Context()))
 	first.expectShape(1, 1, 1) // before any command has moved the state
 	first.run("scale", "2")
 
@@ -45,8 +49,6 @@ func TestDrillTwoOperators(t *testing.T) {
 	join.Stdin = strings.NewReader(line)
 	equal(t, "joining", second.finish(join).code, 0)
 
-	place, err := bucket.Settings{Endpoint: endpoint, Region: "us-east-1", Name: "team", AccessKey: key, SecretKey: secret}.Open(nil)
-	check(t, err)
 	var stored strings.Builder
 	check(t, place.List(t.Context(), func(object bucket.Object) { check(t, place.Get(t.Context(), object.Name, &stored)) }))
 	if contains(t, stored.String(), `"provider": "local"`); strings.Contains(stored.String(), "plain-to-see") || strings.Contains(stored.String(), "pair-web-1") {

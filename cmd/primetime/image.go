@@ -28,7 +28,7 @@ func (c *cli) image() *cobra.Command {
 		c.exportImage(),
 		&cobra.Command{
 			Use: "prune", Short: "Remove the layers that no fleet uses, and list them", Args: cobra.NoArgs,
-			RunE: c.onImages(changing, stacks.Images.Prune, "Every layer is in use."),
+			RunE: c.onImages(changing, stacks.Images.Prune, "No layer is unused."),
 		})
 }
 

@@ -28,7 +28,13 @@ func (c *cli) state() *cobra.Command {
 		},
 		&cobra.Command{
 			Use: "recover", Short: "Rebuild lost state from the provider, or move it to its bucket, and change no node", Args: cobra.NoArgs,
-			RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error { return c.reportFleet(ctx, f) }),
+			RunE: c.onFleet(changing, func(_ context.Context, f *fleet.Fleet, _ []string) error {
+				nodes := len(f.Inventory().Machines)
+				return c.reportLine(struct {
+					Place string `json:"place"`
+					Nodes int    `json:"nodes"`
+				}{f.StatePlace(), nodes}, "The state of %s is in %s, and has %s.", f.Name(), f.StatePlace(), plural(nodes, "node"))
+			}),
 		})
 }
 

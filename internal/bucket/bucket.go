@@ -113,10 +113,10 @@ func (b *Bucket) Write(ctx context.Context, name string, content []byte) error {
 	return b.about(name, err)
 }
 
-// IsMissing reports whether an error is the store's word that an object, or its bucket, does not exist.
+// IsMissing reports whether an error is the store's word that an object does not exist.
 func IsMissing(err error) bool {
 	answer, _ := errors.AsType[minio.ErrorResponse](err)
-	return answer.Code == minio.NoSuchKey || answer.Code == minio.NoSuchBucket
+	return answer.Code == minio.NoSuchKey
 }
 
 // Get writes an object's content.

@@ -34,6 +34,9 @@ func (c *checker) check() {
 	if p.Domain = strings.ToLower(p.Domain); p.Domain != "" && !hostname.MatchString(p.Domain) {
 		c.fail("domain", "%q is not a host name; write it like shop.example.com, with no scheme, port or path", p.Domain)
 	}
+	if _, given := c.lines["provider.kind"]; !given && (p.Provider.Region != "" || p.Provider.Hosts != nil) {
+		c.fail("provider.kind", "is needed with a region or hosts; choose from: hetzner, digitalocean, aws, hosts, local")
+	}
 	p.Provider.dropUnused()
 	c.pools()
 	c.environment()

@@ -36,11 +36,13 @@ func Locate(file string) (*Config, error) {
 	if c.project == nil {
 		return nil, c.err()
 	}
+	given := c.project.Provider
 	c.project.Provider.dropUnused()
 	c.project.S3.Region = strings.ToLower(c.project.S3.Region)
 	if c.state(); fleetName.MatchString(c.project.Name) && !c.failed["state"] {
 		return &c.project.Config, nil
 	}
+	c.project.Provider = given
 	c.check()
 	return nil, c.err()
 }

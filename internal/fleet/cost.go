@@ -38,6 +38,7 @@ func (f *Fleet) billed() []stacks.Machine {
 func (f *Fleet) Quote(ctx context.Context, project *config.Project) (Cost, error) {
 	g := goal{settings: settings{Config: project.Config}, web: f.state().webFor(project)}
 	counts := g.counts()
+	f.warnOfPeak(ctx, g)
 	machines := slices.DeleteFunc(f.billed(), func(machine stacks.Machine) bool { return !counts.Includes(machine.Node) })
 	now := time.Now()
 	for _, spec := range f.missingSpecs(g.settings, counts.Nodes(f.Name())) {
@@ -51,6 +52,19 @@ func (f *Fleet) Quote(ctx context.Context, project *config.Project) (Cost, error
 	quote := costOf(&project.Config, machines, stacks.Amount{}, now)
 	quote.SoFar = f.Cost().SoFar
 	return quote, nil
+}
+
+// warnOfPeak says days ahead what the schedule's largest step would run into on the night.
+func (f *Fleet) warnOfPeak(ctx context.Context, g goal) {
+	now := g.web
+	for _, step := range g.settings.Config.Event.Schedule {
+		g.web = max(g.web, step.Scale)
+	}
+	if g.web > now {
+		if err := f.checkRoomFor(ctx, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
+			f.warn("the schedule's %d web nodes could not be made today: %v", g.web, err)
+		}
+	}
 }
 
 func costOf(c *config.Config, machines []stacks.Machine, spent stacks.Amount, now time.Time) (cost Cost) {

@@ -128,7 +128,7 @@ func (f *Fleet) choosePlatform(project *config.Project) (err error) {
 	settings := f.record.Settings.Config.Provider
 	if project != nil {
 		if now := project.Provider; now.Kind != settings.Kind || now.Region != settings.Region {
-			return fault.Refused("%s runs on %s, and a fleet cannot move; set provider back, or start another beside it with -e NAME",
+			return fault.Refused("%s runs on %s, and a fleet cannot move; set provider back, run `primetime down` first, or start another beside it with -e NAME",
 				f.Name(), strings.TrimSpace(string(settings.Kind)+" "+settings.Region))
 		}
 		settings = project.Provider

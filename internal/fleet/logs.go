@@ -13,6 +13,7 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/shell"
@@ -105,7 +106,7 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 }
 
 func journalCommand(options LogOptions) []string {
-	args := []string{"journalctl", "--output=json", "--all", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER", fmt.Sprintf("--lines=%d", options.Lines)}
+	args := []string{"journalctl", nodeapi.AllJournals, "--output=json", "--all", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER", fmt.Sprintf("--lines=%d", options.Lines)}
 	if name := options.Service; name != "" {
 		args = append(args, "--unit="+name+".service", "--unit=primetime-"+name+"*") // the first need not exist
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -90,6 +91,14 @@ func byPrefixThenNumber(a, b string) int {
 	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
 }
 
+// checkRoomFor is a command's first call to a cloud, and so says if that is slow.
+func (f *Fleet) checkRoomFor(ctx context.Context, adding []stacks.MachineSpec) error {
+	defer time.AfterFunc(5*time.Second, func() { f.access.Reporter.Println("The provider is slow to answer; still trying.") }).Stop()
+	ctx, cancel := context.WithTimeoutCause(ctx, f.timeouts().Step.D(), errors.New("the provider has not answered within timeouts.step"))
+	defer cancel()
+	return f.provider.Admit(ctx, f.Inventory().Machines, adding)
+}
+
 // arrivals lets each node be set up as soon as its own machine, and all that every node must know of, are made.
 type arrivals struct {
 	made   map[string]chan struct{}
@@ -128,7 +137,7 @@ func (p *planner) planMachines(ctx context.Context) error {
 	if len(adding) == 0 && p.proposal != nil && !p.proposal.bake && !p.prunesData { // a hotfix must not depend on a cloud's API
 		return nil
 	}
-	if err := p.provider.Admit(ctx, p.Inventory().Machines, adding); err != nil {
+	if err := p.checkRoomFor(ctx, adding); err != nil {
 		return err
 	}
 	changes, err := p.stack.Preview(ctx, p.layout(p.settings, p.staying))

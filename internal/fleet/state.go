@@ -19,6 +19,9 @@ import (
 // Key is what a colleague needs to open the fleet's state.
 func (f *Fleet) Key() string { return f.store.Key() }
 
+// StatePlace is the folder or bucket that holds the state.
+func (f *Fleet) StatePlace() string { return f.store.Place() }
+
 // Join lets this user open a fleet that a colleague started.
 func Join(location store.Location, key string) error {
 	return store.Join(location, key, func(s *store.Store) error { return s.Require(recordFile, new(record)) })

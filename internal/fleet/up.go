@@ -51,7 +51,7 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 	}
 	defer g.close()
 	if f.store == nil { // so that a refusal leaves nothing behind
-		if err := f.provider.Admit(ctx, nil, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
+		if err := f.checkRoomFor(ctx, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
 			return false, err
 		}
 	}

@@ -48,6 +48,9 @@ const (
 	EmptyDatabase = "/usr/share/primetime/empty-database"
 )
 
+// AllJournals is journalctl's option for a node whose machine id a vendor's first-boot script may have changed.
+const AllJournals = "--merge"
+
 // ClientHeader carries the key that keeps a sticky service's client on one process.
 const ClientHeader = "Primetime-Client"
 

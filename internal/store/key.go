@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -107,7 +108,9 @@ func findKey(home, id string) ([]byte, error) {
 // Join keeps a colleague's key, once check has read something with it.
 func Join(location Location, line string, check func(*Store) error) error {
 	header, at, err := readHeader(location)
-	if err != nil {
+	if errors.Is(err, ErrNoFleet) {
+		return fault.Usage("there is no fleet to join in %s; use the same state key in the config, and the same -e, as your colleague", location.shelf().path(""))
+	} else if err != nil {
 		return err
 	}
 	key, err := parseKey(line, header.ID)
@@ -118,8 +121,8 @@ func Join(location Location, line string, check func(*Store) error) error {
 	if err != nil {
 		return err
 	}
-	if err := check(s); err != nil {
-		return fault.Usage("that key does not open the fleet's state; copy it again: %w", err)
+	if check(s) != nil {
+		return fault.Usage("that key does not open the fleet's state; copy it again")
 	}
 	return s.markLive(true)
 }

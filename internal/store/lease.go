@@ -36,11 +36,6 @@ func (s *Shared) lease(holder nodeapi.Holder) (release func(), err error) {
 	withdraw := func() { _ = briefly(func(ctx context.Context) error { return s.bucket.Remove(ctx, name) }) } // else it runs out
 	for attempt := 0; ; attempt++ {
 		err := bid(false)
-		if bucket.IsMissing(err) {
-			if err = briefly(s.bucket.Ensure); err == nil {
-				err = bid(false)
-			}
-		}
 		var rival *claim
 		if err == nil {
 			rival, err = s.rival(name, holder)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/primetime-cli/primetime/internal/bucket"
+	"github.com/primetime-cli/primetime/internal/config"
 )
 
 const callTimeout = 20 * time.Second
@@ -37,7 +38,11 @@ func tombstone(id string) string { return "gone/" + id }
 func briefly(call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	return call(ctx)
+	err := call(ctx)
+	if err != nil && !bucket.IsMissing(err) {
+		return fmt.Errorf("%w\nThe state's bucket must exist, and open to the keys in %s and %s", err, config.StateAccessVariable, config.StateSecretVariable)
+	}
+	return err
 }
 
 func (s *Shared) path(name string) string { return s.bucket.String() + name }
@@ -88,9 +93,6 @@ func (s *Shared) list(folder string) (objects []bucket.Object, err error) {
 			objects = append(objects, object)
 		})
 	})
-	if bucket.IsMissing(err) {
-		return nil, nil
-	}
 	return objects, err
 }
 

@@ -197,6 +197,9 @@ func (s *Store) Delete() error {
 	return errors.Join(s.shelf.clear(), Forget(s.location.Home, s.ID))
 }
 
+// Place is where the files are.
+func (s *Store) Place() string { return s.path("") }
+
 func (s *Store) path(name string) string { return s.shelf.path(name) }
 
 func (s *Store) seal(name string, value any) ([]byte, error) {

@@ -36,5 +36,5 @@ func (d *driver) Allocate(ctx context.Context) error {
 }
 
 func (d *driver) Assign(ctx context.Context, address cloud.Address, server cloud.Server) error {
-	return done(d.ec2.AssociateAddress(ctx, &ec2.AssociateAddressInput{AllocationId: &address.ID, InstanceId: &server.ID}))
+	return done(d.ec2.AssociateAddress(ctx, &ec2.AssociateAddressInput{AllocationId: &address.ID, InstanceId: &server.ID, AllowReassociation: new(true)}))
 }

@@ -53,7 +53,7 @@ type driver struct {
 func Open(settings config.Provider, owner stacks.Owner) cloud.Driver {
 	d := &driver{region: settings.Region, diskGB: cmp.Or(settings.Disk, defaultDiskGB), owner: owner}
 	shared, unusable := awsconfig.LoadDefaultConfig(context.Background(), awsconfig.WithRegion(settings.Region),
-		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(time.Minute)))
+		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(30*time.Second)))
 	shared.Retryer = retrying(retry.DefaultRetryables...)
 	pace := middleware.FinalizeMiddlewareFunc("Pace", func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (out middleware.FinalizeOutput, _ middleware.Metadata, err error) {
 		if err := d.bucket(ctx).Wait(ctx); err != nil {
@@ -118,8 +118,8 @@ func soldOut(err error) bool {
 }
 
 var (
-	denied  = regexp.MustCompile(`^(AuthFailure|UnauthorizedOperation|OptInRequired|Blocked|PendingVerification|InvalidClientTokenId|RequestExpired|AccessDenied.*)$`)
-	invalid = regexp.MustCompile(`^(InvalidParameter.*|MissingParameter|InvalidBlockDeviceMapping|OperationNotPermitted)$`)
+	denied  = regexp.MustCompile(`^(UnauthorizedOperation|AccessDenied.*)$`)
+	invalid = regexp.MustCompile(`^(InvalidParameter.*|MissingParameter|InvalidBlockDeviceMapping|OperationNotPermitted|OptInRequired|Blocked|PendingVerification)$`)
 )
 
 // judge marks the errors that no repeat can cure, and adds their remedy.
@@ -129,6 +129,8 @@ func judge(err error) error {
 		return cloud.Refuse("the AWS account's quota is used up: %w; ask for more in Service Quotas", err)
 	case soldOut(err):
 		return cloud.Refuse("this size is sold out in every zone: %w; choose another size", err)
+	case code == "AuthFailure" || code == "InvalidClientTokenId" || code == "RequestExpired":
+		return cloud.Refuse("the AWS credentials are refused as wrong or expired: %w; renew them, and check this machine's clock", err)
 	case denied.MatchString(code):
 		return cloud.Refuse("the AWS credentials are refused: %w; give them the permissions that the manual lists", err)
 	case invalid.MatchString(code):
@@ -136,7 +138,7 @@ func judge(err error) error {
 	case code == "" && err != nil && strings.Contains(err.Error(), "get credentials"):
 		return cloud.Refuse("there are no AWS credentials; set AWS_PROFILE or the access keys, or run `aws configure`: %w", err)
 	}
-	return err
+	return cloud.Trouble("AWS", err)
 }
 
 func done[T any](_ T, err error) error { return judge(err) }

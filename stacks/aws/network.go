@@ -53,7 +53,15 @@ func obtain[T any](ctx context.Context, list func() ([]T, error), whole func(T) 
 
 func (d *driver) Prepare(ctx context.Context, login []byte) (string, error) {
 	name := cloud.Prefix(d.owner)
-	vpc, err := obtain(ctx, func() ([]types.Vpc, error) { return d.vpcs(ctx) }, nil, func() error {
+	inUse, err := d.listSubnets(ctx)
+	if err != nil {
+		return "", err
+	}
+	// A create whose answer was lost may have left a second VPC, which stays empty until the sweep.
+	holdsFleet := func(vpc types.Vpc) bool {
+		return len(inUse) == 0 || sdk.ToString(inUse[0].VpcId) == sdk.ToString(vpc.VpcId)
+	}
+	vpc, err := obtain(ctx, func() ([]types.Vpc, error) { return d.vpcs(ctx) }, holdsFleet, func() error {
 		return done(d.ec2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: new(cloud.Range), TagSpecifications: d.tags(nil, types.ResourceTypeVpc)}, once))
 	})
 	if err != nil {
@@ -114,22 +122,25 @@ func (d *driver) divide(ctx context.Context, vpc string) error {
 	}
 	subnets, err := wait.Map(output.AvailabilityZones, func(zone types.AvailabilityZone) (*types.Subnet, error) {
 		name := sdk.ToString(zone.ZoneName)
-		return obtain(ctx, func() ([]types.Subnet, error) {
+		subnet, err := obtain(ctx, func() ([]types.Subnet, error) {
 			return d.listSubnets(ctx, filter("vpc-id", vpc), filter("availability-zone", name))
 		}, nil, func() error {
 			return done(d.ec2.CreateSubnet(ctx, &ec2.CreateSubnetInput{
 				VpcId: &vpc, AvailabilityZone: &name, CidrBlock: new(fmt.Sprintf("10.77.%d.0/20", (name[len(name)-1]-'a')%16*16)), TagSpecifications: d.tags(nil, types.ResourceTypeSubnet),
 			}, once))
 		})
+		if codeOf(err) == "InvalidParameterValue" { // an old account may list a zone that takes no subnet
+			return nil, nil
+		}
+		return subnet, err
 	})
-	if err != nil {
-		return err
-	}
 	d.subnets = map[string]string{}
 	for _, subnet := range subnets {
-		d.subnets[sdk.ToString(subnet.AvailabilityZone)] = sdk.ToString(subnet.SubnetId)
+		if subnet != nil {
+			d.subnets[sdk.ToString(subnet.AvailabilityZone)] = sdk.ToString(subnet.SubnetId)
+		}
 	}
-	return nil
+	return err
 }
 
 func fromAnywhere(ports ...int) (rules []types.IpPermission) {

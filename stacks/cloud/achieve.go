@@ -25,13 +25,14 @@ const (
 	// answer is given before it is taken not to have happened.
 	showsWithin     = time.Minute
 	lostShowsWithin = 3 * time.Second
-	maxAttempts     = 10
+	// persistFor outlasts the minutes that a deleted server may linger in its network.
+	persistFor = 5 * time.Minute
 )
 
 // Achieve acts only when a fresh look finds the goal missing, so a change whose answer is lost is not made twice.
 func Achieve(ctx context.Context, look func() (Progress, error), act func() error) error {
 	var failure error
-	var notBefore time.Time
+	var notBefore, firstTry time.Time
 	for attempts := 0; ; {
 		began := time.Now()
 		progress, err := look()
@@ -41,17 +42,19 @@ func Achieve(ctx context.Context, look func() (Progress, error), act func() erro
 		case progress == Underway:
 			notBefore = time.Time{} // if it goes missing now, it has failed
 		case began.Before(notBefore):
-		case attempts == maxAttempts:
+		case attempts >= 3 && time.Since(firstTry) > persistFor:
 			return fmt.Errorf("gave up after %d attempts: %w", attempts, cmp.Or(failure, errors.New("the cloud accepted each, and none took effect")))
 		default:
-			attempts++
+			if attempts++; attempts == 1 {
+				firstTry = began
+			}
 			if failure = act(); failure == nil {
 				notBefore = time.Now().Add(showsWithin)
 				continue
 			} else if _, final := errors.AsType[Refusal](failure); final {
 				return failure
 			}
-			notBefore = time.Now().Add(lostShowsWithin * time.Duration(1+attempts/3))
+			notBefore = time.Now().Add(lostShowsWithin * time.Duration(min(1+attempts/3, 5)))
 		}
 		if err := sleep(ctx, lookEvery-time.Since(began)); err != nil {
 			return errors.Join(err, failure)

@@ -4,6 +4,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -137,6 +138,16 @@ func (r Refusal) Unwrap() error { return r.error }
 
 // Refuse makes an error that is not retried.
 func Refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// Trouble words an error that a driver has nothing to say about.
+func Trouble(vendor string, err error) error {
+	if refusal, final := errors.AsType[Refusal](err); final {
+		return refusal
+	} else if err != nil {
+		return fmt.Errorf("a call to %s failed; run the command again: %w", vendor, err)
+	}
+	return nil
+}
 
 // The keys of the labels on everything that can have labels. They are a stored format.
 const (

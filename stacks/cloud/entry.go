@@ -49,7 +49,7 @@ func (e entry) Ensure(ctx context.Context, spec stacks.EntrySpec) (stacks.Entry,
 		if server == nil { // deleted by hand; `node replace` must still work
 			continue
 		}
-		address, err := e.give(ctx, *server)
+		address, err := e.give(ctx, *server, servers)
 		if err != nil {
 			return made, fmt.Errorf("give %s a floating address: %w", balancer.Name, err)
 		}
@@ -58,7 +58,8 @@ func (e entry) Ensure(ctx context.Context, spec stacks.EntrySpec) (stacks.Entry,
 	return made, e.release(ctx, spec.Addresses, inUse)
 }
 
-func (e entry) give(ctx context.Context, server Server) (string, error) {
+func (e entry) give(ctx context.Context, server Server, servers []Server) (string, error) {
+	isFree := func(address Address) bool { return byID(servers, address.Server) == nil } // a deleted server may still be named
 	var addresses []Address
 	var held *Address
 	look := func(enough func() bool) func() (Progress, error) {
@@ -70,8 +71,8 @@ func (e entry) give(ctx context.Context, server Server) (string, error) {
 			return doneIf(held != nil || enough()), err
 		}
 	}
-	err := Achieve(ctx, look(func() bool { return slices.ContainsFunc(addresses, on("")) }), func() error { return e.driver.Allocate(ctx) })
-	if free := First(addresses, on("")); err == nil && held == nil {
+	err := Achieve(ctx, look(func() bool { return slices.ContainsFunc(addresses, isFree) }), func() error { return e.driver.Allocate(ctx) })
+	if free := First(addresses, isFree); err == nil && held == nil {
 		err = Achieve(ctx, look(func() bool { return false }), func() error { return e.driver.Assign(ctx, *free, server) })
 	}
 	if err != nil {

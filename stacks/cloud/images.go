@@ -105,6 +105,7 @@ func (b *builder) Snapshot(ctx context.Context, id, label string) error {
 		}
 	}
 	var server *Server
+	var failed *Snapshot
 	return Achieve(ctx, func() (Progress, error) {
 		servers, err := b.watch.fresh(ctx) // first: a snapshot may be listed only once its server is unlocked
 		if server = byID(servers, b.machine.ID); server == nil {
@@ -117,8 +118,16 @@ func (b *builder) Snapshot(ctx context.Context, id, label string) error {
 		case server.Locked || slices.ContainsFunc(snapshots, func(snapshot Snapshot) bool { return snapshot.Image.ID == id && !snapshot.Failed }):
 			return Underway, cmp.Or(err, sleep(ctx, 2*lookEvery)) // it takes minutes, and the rate limit is needed afterwards
 		}
+		failed = First(snapshots, func(snapshot Snapshot) bool { return snapshot.Image.ID == id })
 		return Missing, err
-	}, func() error { return b.driver.Capture(ctx, *server, id, label) })
+	}, func() error {
+		if failed != nil { // it may hold the name
+			if err := failed.Remove(ctx); err != nil {
+				return err
+			}
+		}
+		return b.driver.Capture(ctx, *server, id, label)
+	})
 }
 
 // Close has a deadline of its own, since a builder bills even after a Ctrl-C.

@@ -63,7 +63,8 @@ func (p *provider) obtain(ctx context.Context, spec stacks.MachineSpec, identity
 			return Missing, err
 		}
 		first := found[0]
-		if first.Private != "" && (first.Power == On && first.Public != "" || first.Power == Off && time.Since(first.Created) > bootsWithin) {
+		switchedOff := first.Power == Off && !first.Locked && time.Since(first.Created) > bootsWithin
+		if (first.Private != "" || spec.Role == BuilderRole) && (first.Power == On && first.Public != "" || switchedOff) {
 			return Done, err
 		}
 		return Underway, err
@@ -134,7 +135,7 @@ func (p *provider) power(ctx context.Context, machine stacks.Machine, action Act
 		switch server = byID(servers, machine.ID); {
 		case server == nil:
 			return Missing, cmp.Or(err, fmt.Errorf("its server is gone from %s; rebuild it with `primetime node replace %s --discard-data`", p.traits.Name, machine.Name))
-		case server.Locked || server.Power == Changing:
+		case server.Locked || server.Power == Changing && action != Cut: // a shutdown may hang
 			return Underway, nil
 		}
 		return doneIf(server.Power == wanted), nil

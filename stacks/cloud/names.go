@@ -31,9 +31,10 @@ func shortName(owner stacks.Owner) string {
 	return strings.TrimRight(owner.Name[:min(len(owner.Name), 12)], "-")
 }
 
-// serverName says all that is needed to adopt a server, as in shop-web-3.web-0.1f2e3d4c5b6a.
+// serverName says all that is needed to adopt a server, as in shop-web-3.web-0.f1e2e3d4c5b6a. The f keeps
+// the last label from being all digits.
 func serverName(owner stacks.Owner, spec stacks.MachineSpec) string {
-	return fmt.Sprintf("%s-%s-%d.%s-%d.%s", shortName(owner), spec.Label(), spec.Index, spec.Role, spec.Incarnation, owner.ID)
+	return fmt.Sprintf("%s-%s-%d.%s-%d.f%s", shortName(owner), spec.Label(), spec.Index, spec.Role, spec.Incarnation, owner.ID)
 }
 
 var serverNames = regexp.MustCompile(`-([a-z0-9]+)-(\d+)\.([a-z]+)-(\d+)\.[0-9a-f]+$`)

@@ -89,8 +89,10 @@ func (p *provider) Admit(ctx context.Context, present []stacks.Machine, adding [
 			continue
 		}
 		size, err := p.sizeFor(ctx, spec, snapshots)
-		if err != nil {
-			return fault.Refused("%w", err)
+		if errors.As(err, new(Refusal)) {
+			return fault.Refused("%s: %w", spec.Name, err)
+		} else if err != nil {
+			return err
 		}
 		if demand.Sizes = append(demand.Sizes, size); spec.Role == topology.Balancer {
 			demand.Addresses++

@@ -3,6 +3,8 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -38,8 +40,10 @@ func (p *provider) choose(ctx context.Context, name string, diskGB int) (Size, e
 		fits := First(sizes, func(size Size) bool {
 			return !size.SoldOut && size.CPUs >= least.CPUs && size.MemoryMB >= least.MemoryMB && size.DiskGB >= diskGB
 		})
-		if fits == nil {
-			return Size{}, cmp.Or(err, Refuse("%s has no server to be had with %s and a %d GB disk; choose another size or provider.region", where, name, diskGB))
+		if !slices.ContainsFunc(sizes, func(size Size) bool { return !size.SoldOut }) {
+			return Size{}, cmp.Or(err, Refuse("%s offers no server in a region named %s; correct provider.region", p.traits.Name, p.settings.Region))
+		} else if fits == nil {
+			return Size{}, Refuse("%s has no server to be had as large as %s, with a disk that fits the image; choose another size", where, name)
 		}
 		return *fits, nil
 	}
@@ -62,7 +66,7 @@ func (p *provider) sizeFor(ctx context.Context, spec stacks.MachineSpec, snapsho
 	}
 	builder, err := p.choose(ctx, cmp.Or(p.settings.Builder, defaultBuilder), 0)
 	if err != nil {
-		return builder, err
+		return builder, fmt.Errorf("for the builder: %w", err)
 	}
 	return p.choose(ctx, cmp.Or(spec.Type, defaultSize), builder.DiskGB)
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	inFlight       = 50
-	requestTimeout = time.Minute
+	requestTimeout = 20 * time.Second
 )
 
 // Pacing keeps an API's clients within its limits.

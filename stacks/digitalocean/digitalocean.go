@@ -91,16 +91,18 @@ func statusOf(err error) int {
 var (
 	overQuota = regexp.MustCompile(`(?i)exceed.*limit|limit.*(exceeded|reached)`)
 	soldOut   = regexp.MustCompile(`(?i)not available|unavailable`)
-	passing   = regexp.MustCompile(`(?i)pending event|already|in progress|locked`)
+	passing   = regexp.MustCompile(`(?i)pending event|blocking event|already|in progress|locked|invalid key identifiers`)
 )
 
 // judge marks the errors that no repeat can cure, and adds their remedy.
 func judge(err error) error {
 	switch status := statusOf(err); {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case status == http.StatusUnauthorized:
+		return cloud.Refuse("the DigitalOcean token is refused as wrong or expired: %w; set DIGITALOCEAN_TOKEN to a new one", err)
+	case status == http.StatusForbidden:
 		return cloud.Refuse("the DigitalOcean token is refused: %w; give it the scopes that the manual lists", err)
 	case status != http.StatusUnprocessableEntity && status != http.StatusBadRequest || passing.MatchString(err.Error()):
-		return err
+		return cloud.Trouble("DigitalOcean", err)
 	case overQuota.MatchString(err.Error()):
 		return cloud.Refuse("the DigitalOcean account's quota is used up: %w; ask for more in the team's settings, or use fewer and larger nodes", err)
 	case soldOut.MatchString(err.Error()):

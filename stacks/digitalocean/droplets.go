@@ -2,6 +2,7 @@ package digitalocean
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/digitalocean/godo"
 
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 	"github.com/primetime-cli/primetime/stacks/cloud"
 )
@@ -109,7 +111,22 @@ func (d *driver) Snapshots(ctx context.Context) (snapshots []cloud.Snapshot, err
 	return snapshots, err
 }
 
+// Capture waits for its action, since nothing else is sure to show a snapshot that is under way.
 func (d *driver) Capture(ctx context.Context, server cloud.Server, layer, label string) error {
-	_, _, err := d.api.DropletActions.Snapshot(ctx, number(server.ID), cloud.Prefix(d.owner)+"-"+layer+" "+label)
-	return judge(err)
+	action, _, err := d.api.DropletActions.Snapshot(ctx, number(server.ID), cloud.Prefix(d.owner)+"-"+layer+" "+label)
+	if err != nil {
+		return judge(err)
+	}
+	return wait.Until(ctx, 5*time.Second, func() error {
+		now, _, err := d.api.Actions.Get(ctx, action.ID)
+		switch {
+		case err != nil:
+			return wait.GiveUp(judge(err))
+		case now.Status == godo.ActionInProgress:
+			return errors.New("the snapshot is not finished")
+		case now.Status != godo.ActionCompleted:
+			return wait.GiveUp(errors.New("the snapshot has failed"))
+		}
+		return nil
+	})
 }

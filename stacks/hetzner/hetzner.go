@@ -63,6 +63,9 @@ func findToken() (string, error) {
 	if active := cloud.First(file.Contexts, func(a account) bool { return a.Name == cmp.Or(os.Getenv("HCLOUD_CONTEXT"), file.Active) }); active != nil {
 		return active.Token, nil
 	}
+	if name := os.Getenv("HCLOUD_CONTEXT"); name != "" {
+		return "", fmt.Errorf("%s has no context named %s; correct HCLOUD_CONTEXT", path, name)
+	}
 	return "", errors.New("there is no Hetzner token; set HCLOUD_TOKEN, or run `hcloud context create`")
 }
 
@@ -78,7 +81,7 @@ func judge(err error) error {
 	case hcloud.IsError(err, hcloud.ErrorCodeInvalidInput, hcloud.ErrorCodeProtected, hcloud.ErrorCodeInvalidServerType):
 		return cloud.Refuse("refused by Hetzner: %w", err)
 	}
-	return err
+	return cloud.Trouble("Hetzner", err)
 }
 
 func removed(_ *hcloud.Response, err error) error {

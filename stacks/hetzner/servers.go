@@ -45,17 +45,24 @@ func (d *driver) Launch(ctx context.Context, order cloud.Order) error {
 	options := hcloud.ServerCreateOpts{
 		Name: order.Names[0], ServerType: &hcloud.ServerType{Name: order.Size}, Image: &hcloud.Image{Name: "debian-13"},
 		Location: &hcloud.Location{Name: d.location}, UserData: order.UserData, Labels: cloud.Labels(d.owner), PlacementGroup: group,
-		SSHKeys:  []*hcloud.SSHKey{d.key}, // without one, root is given a password
-		Networks: []*hcloud.Network{d.network}, Firewalls: []*hcloud.ServerCreateFirewall{{Firewall: *d.all}},
+		SSHKeys:   []*hcloud.SSHKey{d.key}, // without one, root is given a password
+		Firewalls: []*hcloud.ServerCreateFirewall{{Firewall: *d.all}},
 		PublicNet: &hcloud.ServerCreatePublicNet{EnableIPv4: true, EnableIPv6: true},
 	}
 	if order.Snapshot != "" {
 		options.Image = &hcloud.Image{ID: number(order.Snapshot)}
 	}
+	if order.First.Role != cloud.BuilderRole { // a full network must not stop a release
+		options.Networks = []*hcloud.Network{d.network}
+	}
 	if order.First.Role == topology.Balancer {
 		options.Firewalls = append(options.Firewalls, &hcloud.ServerCreateFirewall{Firewall: *d.public})
 	}
 	_, _, err = d.api.Server.Create(ctx, options)
+	if group != nil && hcloud.IsError(err, hcloud.ErrorCodePlacementError, "placement_group_member_limit_reached") {
+		options.PlacementGroup = nil // a server that shares a host is better than none
+		_, _, err = d.api.Server.Create(ctx, options)
+	}
 	return judge(err)
 }
 

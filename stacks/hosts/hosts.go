@@ -119,7 +119,10 @@ func (p *provider) Admit(ctx context.Context, present []stacks.Machine, adding [
 		}
 		wanted[spec.Group]++
 		if free := p.find(ctx, func(h host) bool { return h.freeFor(spec.Node) }); len(free) < wanted[spec.Group] {
-			return fault.Refused("%w", errors.Join(fmt.Errorf("no host is free for %s; add one with role: %s to provider.hosts, and run `primetime up`", spec.Name, spec.Label()), p.silence(ctx, spec.Label())))
+			if p.silence(ctx, spec.Label()) != nil {
+				return fmt.Errorf("these hosts cannot be reached:\n%w", p.silence(ctx, ""))
+			}
+			return fault.Refused("no host is free for %s; add one with role: %s to provider.hosts, and run `primetime up`", spec.Name, spec.Label())
 		}
 	}
 	return nil

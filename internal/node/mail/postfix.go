@@ -71,7 +71,7 @@ func Test(ctx context.Context, envelope nodeapi.Envelope) (answer string, err er
 	}
 	var queued []string
 	err = wait.Until(ctx, 300*time.Millisecond, func() error {
-		log, err := system.Output(ctx, "journalctl", "--output=cat", "--unit=postfix.service", fmt.Sprintf("--since=@%d", began.Unix()))
+		log, err := system.Output(ctx, "journalctl", nodeapi.AllJournals, "--output=cat", "--unit=postfix.service", fmt.Sprintf("--since=@%d", began.Unix()))
 		if queued = regexp.MustCompile(`(\w+): message-id=<` + id).FindStringSubmatch(log); queued == nil {
 			return errors.Join(errors.New("the node's Postfix has not picked the mail up; is it running?"), err)
 		}

@@ -85,7 +85,7 @@ func readJournal(since time.Time, units ...string) string {
 	for _, unit := range units {
 		args = append(args, "--unit="+unit)
 	}
-	log, _ := Output(ctx, "journalctl", args...)
+	log, _ := Output(ctx, "journalctl", append(args, nodeapi.AllJournals)...)
 	return log
 }
 

@@ -59,6 +59,9 @@ func (a *aws) change(operation string, q query) apiError {
 	case "CreateVpc":
 		return create("vpc", thing{kind: network})
 	case "CreateSubnet":
+		if q.text("AvailabilityZone") == zones[4] {
+			return "InvalidParameterValue"
+		}
 		return create("subnet", thing{kind: subnet, name: fmt.Sprint(vpc, q.text("CidrBlock")), zone: q.text("AvailabilityZone"), uses: vpc})
 	case "CreateInternetGateway":
 		return create("internet-gateway", thing{kind: gateway})

@@ -12,7 +12,7 @@ import (
 
 var (
 	instanceTypes = []size{{"m6i.large", 2, 8, 0, 0.096}, {"c6i.large", 2, 4, 0, 0.085}, {"t3.small", 2, 2, 0, 0.0208}}
-	zones         = []string{"us-east-1a", "us-east-1b", "us-east-1c", "us-east-1e"} // the last offers no type
+	zones         = []string{"us-east-1a", "us-east-1b", "us-east-1c", "us-east-1e", "us-east-1f"} // e offers no type, and f takes no subnet
 	prefixes      = map[kind]string{
 		server: "i", image: "ami", address: "eipalloc", network: "vpc", subnet: "subnet", gateway: "igw", firewall: "sg", key: "key", volume: "vol", snapshot: "snap",
 	}
@@ -148,7 +148,7 @@ func (a *aws) show(it *thing) row {
 		return row{shown, facets}
 	case subnet:
 		facets["vpc-id"], facets["availability-zone"] = vpc, it.zone
-		return row{object{"subnetId": id, "availabilityZone": it.zone}, facets}
+		return row{object{"subnetId": id, "vpcId": vpc, "availabilityZone": it.zone}, facets}
 	case gateway:
 		return row{object{"internetGatewayId": id, "attachmentSet": render(it.uses, func(int) object { return object{"vpcId": vpc} })}, facets}
 	case firewall:

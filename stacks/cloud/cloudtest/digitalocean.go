@@ -37,6 +37,7 @@ func (d *digitalOcean) check(api http.Handler) http.Handler {
 		Mend: func(components *openapi3.Components) {
 			status := components.Schemas["droplet"].Value.Properties["status"].Value // YAML has read off as false
 			status.Enum = append(status.Enum, "off")
+			components.Schemas["firewall_rule_base"].Value.Required = []string{"protocol"} // doctl sends no ports for ICMP
 		},
 	}.Check(d.t, api)
 }
@@ -97,6 +98,7 @@ func newDigitalOcean(w *World) face {
 			"droplet_limit": cmp.Or(d.Quota, 1000), "floating_ip_limit": 5, "email": "ops@example.com", "email_verified": true, "status": "active", "status_message": "", "uuid": uuid(0),
 		}}
 	})
+	d.route("GET /v2/actions/{id}", d.on(server, func(_ *http.Request, s *thing) (int, object) { return http.StatusOK, actionOn(s) }))
 	d.route("POST /v2/droplets", d.createDroplet)
 	d.route("POST /v2/droplets/{id}/actions", d.on(server, d.act))
 	d.route("POST /v2/reserved_ips/{id}/actions", d.on(address, func(r *http.Request, a *thing) (int, object) {
@@ -109,7 +111,7 @@ func newDigitalOcean(w *World) face {
 			d.assign(a, s, false)
 			a.locked, a.project = false, s.project
 		})
-		return http.StatusCreated, inProgress()
+		return http.StatusCreated, actionOn(a)
 	}))
 	d.route("POST /v2/projects/{id}/resources", d.on(project, func(r *http.Request, p *thing) (int, object) {
 		for _, urn := range body[struct{ Resources []string }](r).Resources {
@@ -122,7 +124,10 @@ func newDigitalOcean(w *World) face {
 	return d
 }
 
-func inProgress() object { return object{"action": object{"id": 1, "status": "in-progress"}} }
+// actionOn is the one action that a thing can have, under the thing's own id.
+func actionOn(it *thing) object {
+	return object{"action": object{"id": it.id, "status": map[bool]string{true: "in-progress", false: "completed"}[it.locked]}}
+}
 
 func (d *digitalOcean) page(r *http.Request, plural string, items []object) (int, object) {
 	page := cmp.Or(number(r.FormValue("page")), 1)
@@ -211,7 +216,7 @@ func (d *digitalOcean) act(r *http.Request, s *thing) (int, object) {
 	default:
 		d.stop(s, asked.Type == "shutdown")
 	}
-	return http.StatusCreated, inProgress()
+	return http.StatusCreated, actionOn(s)
 }
 
 func (d *digitalOcean) remove(_ *http.Request, it *thing) (int, object) {

@@ -133,7 +133,7 @@ func (h *hetzner) create(r *http.Request, k kind, singular string) (int, object)
 
 func (h *hetzner) createServer(r *http.Request) (int, object) {
 	asked := body[schema.ServerCreateRequest](r)
-	it, from := thing{name: asked.Name, labels: *asked.Labels, uses: []int{int(asked.PlacementGroup), int(asked.Networks[0])}}, h.byID(image, int(asked.Image.ID))
+	it, from := thing{name: asked.Name, labels: *asked.Labels, uses: []int{int(asked.PlacementGroup), int(append(asked.Networks, 0)[0])}}, h.byID(image, int(asked.Image.ID))
 	for _, attached := range asked.Firewalls {
 		it.uses = append(it.uses, int(attached.Firewall))
 	}
@@ -146,8 +146,8 @@ func (h *hetzner) createServer(r *http.Request) (int, object) {
 		return h.taken()
 	case h.overQuota(1) || sharing(it.uses[1]) >= 100:
 		return http.StatusForbidden, h.refusal("resource_limit_exceeded", "server limit reached")
-	case sharing(it.uses[0]) >= 10:
-		return http.StatusUnprocessableEntity, h.refusal("placement_error", "the placement group is full")
+	case sharing(it.uses[0]) >= 9: // as has been reported of the tenth
+		return http.StatusUnprocessableEntity, h.refusal("placement_group_member_limit_reached", "the placement group is full")
 	case h.SoldOut || asked.ServerType.Name == "cx23":
 		return http.StatusPreconditionFailed, h.refusal("resource_unavailable", "the server type is unavailable")
 	case at < 0 || len(asked.UserData) > 32<<10 || len(asked.Name) > 63 || len(asked.SSHKeys) == 0,
@@ -223,7 +223,7 @@ func (h *hetzner) show(it *thing) object {
 			"public_net":    object{"floating_ips": none, "ipv6": nil, "ipv4": object{"ip": it.public, "blocked": false, "dns_ptr": ""}},
 			"backup_window": nil, "image": nil, "iso": nil, "included_traffic": nil, "ingoing_traffic": nil, "outgoing_traffic": nil,
 		}
-		if it.state != starting {
+		if it.state != starting && it.uses[1] != 0 {
 			more["private_net"] = []object{{"ip": it.private, "network": it.uses[1]}}
 		}
 	case image:
