@@ -23,10 +23,12 @@ import (
 )
 
 // stockDebian is like a vendor's image: Debian 13 with cloud-init, and root's account locked.
-func (l *lab) stockDebian() string {
-	const dir = toolCache + "/stock-debian-13"
+const stockDebian = toolCache + "/stock-debian-13"
+
+func (l *lab) makeStock() {
+	const dir = stockDebian
 	if _, err := os.Stat(dir); err == nil {
-		return dir
+		return
 	}
 	check(l.t, errors.Join(os.RemoveAll(dir+".new"), os.MkdirAll(toolCache, 0o755)))
 	output, err := exec.Command("unshare", "--mount", "mmdebstrap", "--quiet", "--variant=minbase", "--dpkgopt=force-unsafe-io",
@@ -39,7 +41,6 @@ func (l *lab) stockDebian() string {
 		l.t.Fatalf("%v\n%s", err, output)
 	}
 	check(l.t, os.Rename(dir+".new", dir))
-	return dir
 }
 
 // machines are containers in a lab that learn who they are from real cloud-init.
@@ -60,9 +61,10 @@ type machine struct {
 }
 
 func (l *lab) machines() *machines {
+	l.makeStock()
 	m := &machines{
 		lab: l, dir: l.t.TempDir(), cgroup: container.TopCgroup("primetime-lab-" + rand.Text()),
-		images: map[int][]string{0: {l.stockDebian()}}, all: map[int]*machine{},
+		images: map[int][]string{0: {stockDebian}}, all: map[int]*machine{},
 	}
 	l.t.Cleanup(func() {
 		check(l.t, m.cgroup.Destroy(context.Background()))

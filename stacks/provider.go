@@ -51,7 +51,8 @@ type Provider interface {
 	Dial(ctx context.Context, machine Machine) (net.Conn, error)
 	// Powered reports whether a machine is switched on.
 	Powered(ctx context.Context, machine Machine) (bool, error)
-	PowerOn(ctx context.Context, machine Machine) error
+	// PowerOn returns the machine's Public address, which that may have changed.
+	PowerOn(ctx context.Context, machine Machine) (string, error)
 	// PowerOff cuts the power, without a shutdown.
 	PowerOff(ctx context.Context, machine Machine) error
 	// Sweep removes everything that belongs to the fleet, recorded or not, and fails if anything is left.

@@ -52,5 +52,5 @@ func (f *Fleet) SSHConfig(proxy []string) (string, error) {
 		fmt.Fprintf(&text, "Host %s\n  User root\n  IdentityFile %q\n  IdentitiesOnly yes\n  UserKnownHostsFile %q\n  StrictHostKeyChecking yes\n  ProxyCommand %s %[1]s\n\n",
 			machine.Name, literal(key), literal(knownHosts), literal(shell.Join(proxy...)))
 	}
-	return text.String(), errors.Join(userfs.WriteFile(key, seed.OperatorKey().Private()), userfs.WriteFile(knownHosts, known))
+	return text.String(), errors.Join(userfs.MkdirAll(f.store.PrivateDir(), 0o700), userfs.WriteFile(key, seed.OperatorKey().Private()), userfs.WriteFile(knownHosts, known))
 }

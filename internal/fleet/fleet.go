@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -260,7 +261,7 @@ func (f *Fleet) Host(name string) *remote.Host {
 }
 
 func (f *Fleet) dial(ctx context.Context, machine stacks.Machine) (net.Conn, error) {
-	machine.Floating = f.Inventory().Entry.Public[machine.Name]
+	machine.Floating, machine.Public = f.Inventory().Entry.Public[machine.Name], cmp.Or(f.state().Moved[machine.ID], machine.Public)
 	return f.provider.Dial(ctx, machine)
 }
 

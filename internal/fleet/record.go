@@ -55,6 +55,8 @@ type record struct {
 	CDN      *footprint `json:"cdn"`
 	// Standby lasts until `go-live`.
 	Standby bool `json:"standby,omitempty"`
+	// Moved has the public address, by the provider's id, of each machine that got another when it was powered on.
+	Moved map[string]string `json:"moved,omitempty"`
 	// Spent is what the machines that are gone have cost.
 	Spent stacks.Amount `json:"spent,omitzero"`
 }

@@ -164,10 +164,18 @@ func (f *Fleet) planRevival(ctx context.Context, machines []stacks.Machine) (*pl
 		p.Add(plan.Step{
 			Node: machine.Name, Text: "power on", Needs: []*plan.Step{network}, Timeout: f.timeouts().Step.D(),
 			Run: func(ctx context.Context, _ plan.Say) error {
-				if err := f.provider.PowerOn(ctx, machine); err != nil {
-					return err
+				public, err := f.provider.PowerOn(ctx, machine)
+				if err == nil && public != machine.Public {
+					err = f.update(func(r *record) {
+						if r.Moved == nil {
+							r.Moved = map[string]string{}
+						}
+						r.Moved[machine.ID] = public
+					})
 				}
-				_, err := f.reach(ctx, machine.Name)
+				if err == nil {
+					_, err = f.reach(ctx, machine.Name)
+				}
 				return err
 			},
 		})

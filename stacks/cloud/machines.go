@@ -120,8 +120,15 @@ func (p *provider) Powered(ctx context.Context, machine stacks.Machine) (bool, e
 	return server != nil && server.Power != Off, err
 }
 
-func (p *provider) PowerOn(ctx context.Context, machine stacks.Machine) error {
-	return p.power(ctx, machine, Start, On)
+func (p *provider) PowerOn(ctx context.Context, machine stacks.Machine) (string, error) {
+	if err := p.power(ctx, machine, Start, On); err != nil {
+		return "", err
+	}
+	servers, err := p.watch.recent(ctx)
+	if server := byID(servers, machine.ID); server != nil {
+		return server.Public, err
+	}
+	return machine.Public, err
 }
 
 func (p *provider) PowerOff(ctx context.Context, machine stacks.Machine) error {
@@ -151,13 +158,12 @@ func (p *provider) Dial(ctx context.Context, machine stacks.Machine) (net.Conn, 
 		return byID(servers, machine.ID), err == nil
 	}
 	address := machine.Public
-	if p.traits.AddressesMove {
-		switch server, answered := ask(); {
-		case machine.Floating != "" || !answered:
-			address = cmp.Or(machine.Floating, address)
-		case server == nil || server.Power == Off:
+	if p.traits.AddressesMove && machine.Floating != "" {
+		address = machine.Floating
+	} else if p.traits.AddressesMove {
+		if server, answered := ask(); answered && (server == nil || server.Power == Off) {
 			return nil, stacks.ErrPoweredOff
-		default:
+		} else if answered {
 			address = cmp.Or(server.Public, address)
 		}
 	}

@@ -171,7 +171,10 @@ func (p *provider) Dial(ctx context.Context, machine stacks.Machine) (net.Conn, 
 
 // Powered takes a host to be on, since nothing here can tell or change that.
 func (*provider) Powered(context.Context, stacks.Machine) (bool, error) { return true, nil }
-func (*provider) PowerOn(context.Context, stacks.Machine) error         { return nil }
+
+func (*provider) PowerOn(_ context.Context, machine stacks.Machine) (string, error) {
+	return machine.Public, nil
+}
 
 func (*provider) PowerOff(context.Context, stacks.Machine) error {
 	return fault.Usage("Primetime has no hold on a host's power; switch it off where it is managed")

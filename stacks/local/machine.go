@@ -48,7 +48,7 @@ func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.M
 	if err != nil || !m.namespace().mounted() { // adopted after a host restart: `up` powers it on
 		return machine, err
 	}
-	return machine, m.PowerOn(ctx, machine)
+	return machine, m.boot(ctx, machine)
 }
 
 // createDisk does for a clone what cloud-init does elsewhere.
@@ -109,7 +109,11 @@ func (p *Provider) Powered(_ context.Context, machine stacks.Machine) (bool, err
 }
 
 // PowerOn boots the machine from its disk.
-func (p *Provider) PowerOn(ctx context.Context, machine stacks.Machine) error {
+func (p *Provider) PowerOn(ctx context.Context, machine stacks.Machine) (string, error) {
+	return machine.Public, p.boot(ctx, machine)
+}
+
+func (p *Provider) boot(ctx context.Context, machine stacks.Machine) error {
 	dir, group := p.machineDir(machine.Name), p.cgroup().Child(machine.Name)
 	if group.Populated() {
 		return nil
