@@ -104,7 +104,7 @@ func open(ctx context.Context, access Access, project *config.Project) (_ *Fleet
 		f.store, err = lost.Store, nil
 	case err == nil:
 		if err = f.store.Require(recordFile, &f.record); err == nil && f.unlock != nil {
-			err = f.store.Claim()
+			err = cmp.Or(f.store.Claim(), f.store.Spare().Save(recordFile, f.record)) // a colleague may have changed it
 		}
 	}
 	if err != nil {
