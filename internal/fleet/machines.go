@@ -27,11 +27,9 @@ func (f *Fleet) missingSpecs(s settings, nodes []topology.Node) (specs []stacks.
 
 // layout is every machine that exists, less the retired, plus those named. Only retirement removes one.
 func (f *Fleet) layout(s settings, add []topology.Node, closed ...string) stacks.Layout {
-	specs, retired := f.missingSpecs(s, add), f.state().Retired
-	for _, machine := range f.Inventory().Machines {
-		if !slices.Contains(retired, machine.Name) {
-			specs = append(specs, machine.MachineSpec)
-		}
+	specs := f.missingSpecs(s, add)
+	for _, machine := range f.billed() {
+		specs = append(specs, machine.MachineSpec)
 	}
 	return layoutOf(s, specs, closed...)
 }

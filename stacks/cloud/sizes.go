@@ -41,7 +41,7 @@ func (p *provider) choose(ctx context.Context, name string, diskGB int) (Size, e
 			return !size.SoldOut && size.CPUs >= least.CPUs && size.MemoryMB >= least.MemoryMB && size.DiskGB >= diskGB
 		})
 		if !slices.ContainsFunc(sizes, func(size Size) bool { return !size.SoldOut }) {
-			return Size{}, cmp.Or(err, Refuse("%s offers no server in a region named %s; correct provider.region", p.traits.Name, p.settings.Region))
+			return Size{}, cmp.Or(err, Refuse("%s offers no server in a region named %s, or is sold out there; correct provider.region, or choose another", p.traits.Name, p.settings.Region))
 		} else if fits == nil {
 			return Size{}, Refuse("%s has no server to be had as large as %s, with a disk that fits the image; choose another size", where, name)
 		}

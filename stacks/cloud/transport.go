@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 	"sync"
@@ -21,6 +22,8 @@ const (
 type Pacing struct {
 	// Refill is how often the hourly budget gains a request. Calls slow to that when the budget is nearly spent.
 	Refill time.Duration
+	// Spent explains an answer of 429 that no short wait would get past, and is otherwise nil.
+	Spent func(http.Header) error
 	// Wait holds a request back for any other limit.
 	Wait func(*http.Request) error
 	// Unusable fails every call, as for a missing token.
@@ -56,11 +59,18 @@ func (p *pacer) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	response, err := p.next.RoundTrip(request)
-	if err == nil {
-		remaining, unknown := strconv.Atoi(response.Header.Get("RateLimit-Remaining"))
-		p.low.Store(unknown == nil && remaining <= 2*inFlight)
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	remaining, unknown := strconv.Atoi(response.Header.Get("RateLimit-Remaining"))
+	p.low.Store(unknown == nil && remaining <= 2*inFlight)
+	if response.StatusCode == http.StatusTooManyRequests && p.Spent != nil {
+		if err := p.Spent(response.Header); err != nil {
+			response.Body.Close()
+			return nil, Refusal{err}
+		}
+	}
+	return response, nil
 }
 
 type byMethod struct{ reads, changes http.RoundTripper }
@@ -86,7 +96,7 @@ func (p Pacing) Client() *http.Client {
 	}
 	return &http.Client{Transport: byMethod{
 		reads: retrying(func(ctx context.Context, response *http.Response, err error) (bool, error) {
-			if p.Unusable != nil {
+			if errors.As(err, new(Refusal)) {
 				return false, nil
 			}
 			return retryablehttp.DefaultRetryPolicy(ctx, response, err)

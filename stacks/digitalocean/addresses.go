@@ -2,6 +2,7 @@ package digitalocean
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/digitalocean/godo"
@@ -56,11 +57,17 @@ func (d *driver) Allocate(ctx context.Context) error {
 // Assign first moves the Droplet to the project, because an address follows its Droplet's.
 func (d *driver) Assign(ctx context.Context, address cloud.Address, server cloud.Server) error {
 	project, err := d.project(ctx)
-	if err == nil {
-		err = made(d.api.Projects.AssignResources(ctx, project.ID, godo.Droplet{ID: number(server.ID)}.URN()))
-	}
 	if err != nil {
 		return err
+	}
+	outcomes, _, err := d.api.Projects.AssignResources(ctx, project.ID, godo.Droplet{ID: number(server.ID)}.URN())
+	if err != nil {
+		return judge(err)
+	}
+	for _, outcome := range outcomes {
+		if outcome.Status == "not_found" || outcome.Status == "service_down" {
+			return judge(fmt.Errorf("%s was not moved to the fleet's project: %s", outcome.URN, outcome.Status))
+		}
 	}
 	return made(d.api.ReservedIPActions.Assign(ctx, address.IP, number(server.ID)))
 }

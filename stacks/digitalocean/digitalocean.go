@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func Open(settings config.Provider, owner stacks.Owner) cloud.Driver {
 	token, err := findToken()
 	// The limits are 250 and 12. The rest is left for a colleague's `status`, and for delays on the way.
 	all, reserving := &cloud.Window{Count: 240, Length: 61 * time.Second}, &cloud.Window{Count: 11, Length: 61 * time.Second}
-	pacing := cloud.Pacing{Refill: time.Hour / 5000, Unusable: err, Wait: func(request *http.Request) error {
+	pacing := cloud.Pacing{Refill: time.Hour / 5000, Unusable: err, Spent: hourSpent, Wait: func(request *http.Request) error {
 		if request.Method == http.MethodPost && request.URL.Path == "/v2/reserved_ips" {
 			if err := reserving.Wait(request.Context()); err != nil {
 				return err
@@ -54,6 +55,16 @@ func Open(settings config.Provider, owner stacks.Owner) cloud.Driver {
 		api = godo.NewClient(cloud.Pacing{Unusable: fmt.Errorf("DIGITALOCEAN_API_URL: %w", err)}.Client())
 	}
 	return &driver{api: api, region: settings.Region, owner: owner}
+}
+
+// hourSpent tells the hour's limit from the minute's, which alone comes with Retry-After. Each call counts for a
+// whole hour, so the wait can be most of one.
+func hourSpent(header http.Header) error {
+	seconds, err := strconv.ParseInt(header.Get("RateLimit-Reset"), 10, 64)
+	if reset := time.Unix(seconds, 0); err == nil && header.Get("Retry-After") == "" && time.Until(reset) > 20*time.Second {
+		return fmt.Errorf("the DigitalOcean token has made its 5,000 calls for the hour, and gets none before %s; wait, or use another token", reset.Format("15:04 MST"))
+	}
+	return nil
 }
 
 // findToken looks where doctl and Terraform do.
@@ -91,6 +102,7 @@ func statusOf(err error) int {
 var (
 	overQuota = regexp.MustCompile(`(?i)exceed.*limit|limit.*(exceeded|reached)`)
 	soldOut   = regexp.MustCompile(`(?i)not available|unavailable`)
+	occupied  = regexp.MustCompile(`(?i)members|default VPC`)
 	passing   = regexp.MustCompile(`(?i)pending event|blocking event|already|in progress|locked|invalid key identifiers`)
 )
 
@@ -99,7 +111,7 @@ func judge(err error) error {
 	switch status := statusOf(err); {
 	case status == http.StatusUnauthorized:
 		return cloud.Refuse("the DigitalOcean token is refused as wrong or expired: %w; set DIGITALOCEAN_TOKEN to a new one", err)
-	case status == http.StatusForbidden:
+	case status == http.StatusForbidden && !occupied.MatchString(err.Error()):
 		return cloud.Refuse("the DigitalOcean token is refused: %w; give it the scopes that the manual lists", err)
 	case status != http.StatusUnprocessableEntity && status != http.StatusBadRequest || passing.MatchString(err.Error()):
 		return cloud.Trouble("DigitalOcean", err)

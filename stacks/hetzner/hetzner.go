@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/BurntSushi/toml"
@@ -30,6 +31,8 @@ type driver struct {
 
 	pricing cloud.Memo[struct{}, hcloud.Pricing]
 	groups  cloud.Memo[string, *hcloud.PlacementGroup]
+	// creations has the last accepted creation of each server, by name.
+	creations sync.Map
 	// Prepare sets these.
 	key         *hcloud.SSHKey
 	network     *hcloud.Network
@@ -75,7 +78,7 @@ func judge(err error) error {
 	case hcloud.IsError(err, hcloud.ErrorCodeResourceLimitExceeded):
 		return cloud.Refuse("the Hetzner account's quota is used up: %w; ask for more under Limits in its console, or use fewer and larger nodes", err)
 	case hcloud.IsError(err, hcloud.ErrorCodeResourceUnavailable, hcloud.ErrorCodePlacementError):
-		return cloud.Refuse("this size is sold out at Hetzner: %w; choose another size", err)
+		return cloud.Refuse("this size is sold out at Hetzner, or its location is full: %w; choose another size, and if none works, try later, or run `primetime down` and choose another provider.region", err)
 	case hcloud.IsError(err, hcloud.ErrorCodeUnauthorized, hcloud.ErrorCodeForbidden, "token_readonly"):
 		return cloud.Refuse("the Hetzner token is refused: %w; use a Read & Write token of the fleet's project", err)
 	case hcloud.IsError(err, hcloud.ErrorCodeInvalidInput, hcloud.ErrorCodeProtected, hcloud.ErrorCodeInvalidServerType):

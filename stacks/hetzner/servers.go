@@ -58,12 +58,41 @@ func (d *driver) Launch(ctx context.Context, order cloud.Order) error {
 	if order.First.Role == topology.Balancer {
 		options.Firewalls = append(options.Firewalls, &hcloud.ServerCreateFirewall{Firewall: *d.public})
 	}
-	_, _, err = d.api.Server.Create(ctx, options)
-	if group != nil && hcloud.IsError(err, hcloud.ErrorCodePlacementError, "placement_group_member_limit_reached") {
+	create := func() error {
+		result, _, err := d.api.Server.Create(ctx, options)
+		if err == nil && result.Action != nil {
+			d.creations.Store(options.Name, creation{result.Action.ID, options.PlacementGroup != nil})
+		}
+		return err
+	}
+	grouped, err := d.lastFailure(ctx, options.Name)
+	if err == nil {
+		grouped, err = group != nil, create()
+	}
+	if grouped && hcloud.IsError(err, hcloud.ErrorCodePlacementError, hcloud.ErrorCodeResourceUnavailable, "placement_group_member_limit_reached") {
 		options.PlacementGroup = nil // a server that shares a host is better than none
-		_, _, err = d.api.Server.Create(ctx, options)
+		err = create()
 	}
 	return judge(err)
+}
+
+type creation struct {
+	action  int64
+	grouped bool
+}
+
+// lastFailure says why a server that was accepted has not come to be. Asking only then saves a call for each that has.
+func (d *driver) lastFailure(ctx context.Context, name string) (grouped bool, failure error) {
+	stored, _ := d.creations.LoadAndDelete(name)
+	last, known := stored.(creation)
+	if !known {
+		return false, nil
+	}
+	action, _, _ := d.api.Action.GetByID(ctx, last.action) // without an answer, the creation is simply tried again
+	if action == nil || action.Status != hcloud.ActionStatusError {
+		return false, nil
+	}
+	return last.grouped, hcloud.Error{Code: hcloud.ErrorCode(action.ErrorCode), Message: action.ErrorMessage}
 }
 
 // spread returns the placement group that keeps a node off its fellows' physical hosts.

@@ -33,6 +33,8 @@ func (r Reign) after(other Reign) bool {
 type Greeting struct {
 	Reign  Reign // that Cursor belongs to
 	Cursor int
+	// Onlooker wants none of the ledger.
+	Onlooker bool
 }
 
 // News is what one balancer knows. A leader adds its ledger's entries.
@@ -157,7 +159,7 @@ func (d *desk) news(greeting Greeting) News {
 	if greeting.Reign != d.reign {
 		greeting.Cursor = 0
 	}
-	if news.Leading {
+	if news.Leading && !greeting.Onlooker {
 		news.Entries, news.Cursor = d.ledger.Since(greeting.Cursor)
 	}
 	return news

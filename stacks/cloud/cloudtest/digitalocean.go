@@ -46,7 +46,9 @@ func (d *digitalOcean) allow(header http.Header, r *http.Request) bool {
 	within := func(name string, limit int, length time.Duration) bool {
 		d.calls[name] = slices.DeleteFunc(d.calls[name], func(at time.Time) bool { return time.Since(at) > length })
 		if len(d.calls[name]) >= limit {
-			header.Set("Retry-After", fmt.Sprint(int(time.Until(d.calls[name][0].Add(length)).Seconds())+1))
+			if name != "hour" {
+				header.Set("Retry-After", fmt.Sprint(int(time.Until(d.calls[name][0].Add(length)).Seconds())+1))
+			}
 			return false
 		}
 		d.calls[name] = append(d.calls[name], time.Now())
@@ -62,7 +64,9 @@ func (d *digitalOcean) allow(header http.Header, r *http.Request) bool {
 }
 
 func (d *digitalOcean) throttle(w http.ResponseWriter) {
-	w.Header().Set("Retry-After", cmp.Or(w.Header().Get("Retry-After"), "1"))
+	if w.Header().Get("RateLimit-Remaining") != "0" {
+		w.Header().Set("Retry-After", cmp.Or(w.Header().Get("Retry-After"), "1"))
+	}
 	reply(w, http.StatusTooManyRequests, d.refusal("too_many_requests", "API rate limit exceeded."))
 }
 
