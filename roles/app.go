@@ -13,8 +13,6 @@ import (
 	"github.com/primetime-cli/primetime/templates"
 )
 
-const queueSocket = "/run/primetime-queue/http.sock"
-
 // appUnits are started by Activate, once there is a release for them.
 func (n Node) appUnits() []nodeapi.Service {
 	needs := []string{databaseProxyUnit, "postfix.service"}
@@ -83,7 +81,7 @@ func (n Node) App(release, version string) nodeapi.App {
 	}
 	for slot := range pools {
 		app.QueueConfig[slot] = string(templates.Render(templates.Queue{
-			MaxConnections: n.connections(), Timeouts: n.timeouts(), Socket: queueSocket, Group: nodeapi.AppUser,
+			MaxConnections: n.connections(), Timeouts: n.timeouts(), Socket: nodeapi.QueueSocket, Group: nodeapi.AppUser,
 			Host: app.Host, HealthPath: nodeapi.HealthPath, ClientHeader: nodeapi.ClientHeader, Pools: pools[slot],
 		}))
 	}

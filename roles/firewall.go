@@ -15,6 +15,7 @@ func innerPorts() (ports []string) {
 	for _, port := range []int{
 		nodeapi.InboxPort, mariadb, stateTransfer, nodeapi.HandoverPort, galera, incrementalTransfer, nodeapi.CachePort,
 		nodeapi.RedisPort, nodeapi.MonitorPort, nodeapi.RoomPort, nodeapi.MemcachedPort, nodeapi.SyncthingPort,
+		nodeapi.WatchPort, nodeapi.RehearsalRedisPort, nodeapi.RehearsalMemcachedPort,
 	} {
 		ports = append(ports, fmt.Sprint(port))
 	}

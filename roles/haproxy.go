@@ -31,6 +31,11 @@ func (n Node) balancer() nodeapi.Service {
 	if n.CDN != nil {
 		proxies = slices.Concat(proxies, n.CDN.Zone.Ranges)
 	}
+	for _, machine := range n.Machines {
+		if Generates(machine.Node) {
+			proxies = append(slices.Clip(proxies), machine.Address)
+		}
+	}
 	trusted.Content = []byte(strings.Join(proxies, "\n") + "\n")
 	era := nodeapi.File{Path: nodeapi.CacheEraFile, Mode: publicMode, Content: []byte("era 0\n")}
 	certificates, certificateFiles := n.certificates()

@@ -76,11 +76,14 @@ func (n Node) monitor() nodeapi.Service {
 	return helper("monitor", "Choice of the database writer", -10, private(nodeapi.MembersFile, members))
 }
 
+// BackupTag is in the names of the fleet's scheduled backups.
+func (f Fleet) BackupTag() string { return f.Seed.Password("backup tag")[:6] }
+
 func (n Node) backups() nodeapi.Service {
 	settings := n.Config.Backups
 	schedule := nodeapi.BackupConfig{
 		Every: settings.Every.D(), Keep: settings.Keep, Folder: settings.To, Bucket: n.Config.BackupBucket(n.Secrets),
-		Fleet: n.Config.Name, Tag: n.Seed.Password("backup tag")[:6], Cluster: n.Label(), Database: n.Config.DatabaseName(),
+		Fleet: n.Config.Name, Tag: n.BackupTag(), Cluster: n.Label(), Database: n.Config.DatabaseName(),
 	}
 	return helper("backups", "Scheduled backups", 10, private(nodeapi.BackupFile, schedule))
 }

@@ -25,7 +25,8 @@ func nginxService(socket string, settings templates.Template) nodeapi.Service {
 	}}, nodeapi.Reload, public("/etc/nginx/nginx.conf", settings))
 }
 
-func (n Node) pageServer() nodeapi.Service {
+// PageServer serves a balancer's emergency page.
+func (n Node) PageServer() nodeapi.Service {
 	page := nodeapi.File{Path: nodeapi.ConfigDir + "/emergency.html", Mode: publicMode, Content: n.emergencyPage()}
 	service := nginxService(pageSocket, templates.PageServer{Nginx: n.nginx(pageSocket), Page: page.Path, RetryAfter: n.retryAfter()})
 	service.Files = append(service.Files, page)
@@ -35,6 +36,7 @@ func (n Node) pageServer() nodeapi.Service {
 func (n Node) webServer() nodeapi.Service {
 	return nginxService(webSocket, templates.WebServer{
 		Nginx: n.nginx(webSocket), Timeouts: n.timeouts(), MaxUpload: uint64(n.Config.App.MaxUpload),
-		User: nodeapi.AppUser, AppDir: nodeapi.AppDir, QueueSocket: queueSocket, Assets: assetPattern(),
+		User: nodeapi.AppUser, AppDir: nodeapi.AppDir, QueueSocket: nodeapi.QueueSocket, Assets: assetPattern(),
+		RehearsalHost: n.RehearsalHost(), RehearsalSocket: nodeapi.RehearsalSocket, Host: n.Config.Host(),
 	})
 }

@@ -17,13 +17,18 @@ func (f Fleet) CatchesMail() bool {
 	return !reachable || f.Standby
 }
 
-func (n Node) postfix() nodeapi.Service {
-	relay, _ := n.Config.Relay(n.Secrets)
-	authority := n.MailCA
-	if n.CatchesMail() {
-		relay = config.Relay{Host: inboxHost, Port: nodeapi.InboxPort, User: "fleet", Password: n.Seed.Password("inbox")}
-		authority, _ = n.Seed.Certificate(inboxHost)
+// mailRelay returns a relay and the authority that vouches for it, if that is not one of Debian's.
+func (f Fleet) mailRelay(caught bool) (relay config.Relay, authority []byte) {
+	if !caught {
+		relay, _ = f.Config.Relay(f.Secrets)
+		return relay, f.MailCA
 	}
+	authority, _ = f.Seed.Certificate(inboxHost)
+	return config.Relay{Host: inboxHost, Port: nodeapi.InboxPort, User: "fleet", Password: f.Seed.Password("inbox")}, authority
+}
+
+func (n Node) postfix() nodeapi.Service {
+	relay, authority := n.mailRelay(n.CatchesMail())
 	main := templates.PostfixMain{
 		Hostname: n.Name, Sender: n.Config.Sender(), ReportsTo: n.Config.ReportsTo(), RelayHost: relay.Host, RelayPort: relay.Port,
 		CAFile: "/etc/ssl/certs/ca-certificates.crt", LoginFile: "/etc/postfix/relay-login",

@@ -81,12 +81,14 @@ type Node struct {
 }
 
 // Services returns what runs on the node whether or not it has a release.
-func (n Node) Services() []nodeapi.Service { return append(n.Network(), n.daemons()...) }
+func (n Node) Services() []nodeapi.Service {
+	return slices.Concat(n.Network(), n.daemons(), []nodeapi.Service{n.watcher(), understudyUnit()})
+}
 
 func (n Node) daemons() []nodeapi.Service {
 	switch n.Role {
 	case topology.Balancer:
-		return slices.Concat([]nodeapi.Service{n.hosts(), n.pageServer(), n.room(), n.balancer(), n.steward()}, n.inbox())
+		return slices.Concat([]nodeapi.Service{n.hosts(), n.PageServer(), n.room(), n.balancer(), n.steward()}, n.inbox())
 	case topology.DB:
 		return []nodeapi.Service{n.hosts(), n.mariadb(), n.monitor(), n.backups()}
 	case topology.Replica:

@@ -80,6 +80,8 @@ type WebServer struct {
 	Timeouts                          Timeouts
 	MaxUpload                         uint64
 	User, AppDir, QueueSocket, Assets string
+	// A request for RehearsalHost goes to RehearsalSocket, as one for Host.
+	RehearsalHost, RehearsalSocket, Host string
 }
 
 // Queue is the HAProxy in front of a web node's app processes.

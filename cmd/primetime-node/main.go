@@ -22,6 +22,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/php"
 	"github.com/primetime-cli/primetime/internal/node/replica"
 	"github.com/primetime-cli/primetime/internal/node/steward"
+	"github.com/primetime-cli/primetime/internal/node/understudy"
 )
 
 func main() {
@@ -78,6 +79,10 @@ func run(args []string) error {
 		return lobby.Run(ctx)
 	case "steward":
 		return steward.Run(ctx)
+	case "watch":
+		return node.Watch(ctx)
+	case "understudy":
+		return understudy.Run(ctx)
 	case "inbox":
 		return mail.ServeInbox(ctx)
 	case "reload":

@@ -102,6 +102,17 @@ func (c *cli) onFleet(level reach, run func(ctx context.Context, f *fleet.Fleet,
 	}
 }
 
+// onBoth makes the body of a verb that needs the whole config, and a fleet that exists.
+func (c *cli) onBoth(level reach, run func(ctx context.Context, f *fleet.Fleet, project *config.Project, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		project, err := c.project()
+		if err != nil {
+			return err
+		}
+		return c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) error { return run(ctx, f, project, args) })(command, args)
+	}
+}
+
 // onProject makes the body of a verb that needs the whole config, and may be the fleet's first.
 func (c *cli) onProject(level reach, run func(ctx context.Context, f *fleet.Fleet, project *config.Project) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, _ []string) error {

@@ -19,44 +19,65 @@ import (
 
 func (c *cli) dbExport() *cobra.Command {
 	var shard string
-	return shardFlag(&cobra.Command{
+	var final bool
+	command := &cobra.Command{
 		Use: "export [FILE]", Short: "Write a dump that loads unedited into MySQL 8 or an older MariaDB", Args: cobra.MaximumNArgs(1),
 		Example: "  primetime db export shop.sql.gz\n  primetime db export | ssh old-host mysql shop",
-		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
-			result := struct {
-				File  string   `json:"file"`
-				Notes []string `json:"notes"`
-			}{append(args, "-")[0], []string{}}
-			export := func(w io.Writer) error {
-				notes, err := f.Export(ctx, shard, w)
-				for _, note := range notes {
-					c.progress.Warn(note)
-				}
-				result.Notes = append(result.Notes, notes...)
+		RunE: func(command *cobra.Command, args []string) error {
+			level := acting
+			if final {
+				level = changing
+			}
+			return c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+				return c.export(ctx, f, shard, final, args)
+			})(command, args)
+		},
+	}
+	command.Flags().BoolVar(&final, "final", false, "first close the site and finish its jobs, so that the dump misses nothing; up reopens it")
+	return shardFlag(command, &shard)
+}
+
+func (c *cli) export(ctx context.Context, f *fleet.Fleet, shard string, final bool, args []string) error {
+	result := struct {
+		File  string   `json:"file"`
+		Notes []string `json:"notes"`
+	}{append(args, "-")[0], []string{}}
+	export := func(w io.Writer) error {
+		if final {
+			if err := c.confirm(ctx, "Close the site, and leave it closed?"); err != nil {
 				return err
 			}
-			if result.File == "-" {
-				if c.json || len(args) == 0 && term.IsTerminal(int(os.Stdout.Fd())) {
-					return fault.Usage("name a file, such as shop.sql.gz, or send standard output somewhere without --json")
-				}
-				return export(c.out)
-			}
-			if _, err := os.Stat(filepath.Dir(result.File)); err != nil {
-				return fault.Usage("%w; create the folder first", err)
-			}
-			if info, err := os.Stat(result.File); err == nil && !info.Mode().IsRegular() {
-				return fault.Usage("%s is not a file; name one, or - for standard output", result.File)
-			} else if err == nil {
-				if err := c.confirm(ctx, "Overwrite "+result.File+"?"); err != nil {
-					return err
-				}
-			}
-			if err := userfs.WriteStream(result.File, compressed(filepath.Ext(result.File), export)); err != nil {
+			if err := f.CloseForExport(ctx); err != nil {
 				return err
 			}
-			return c.reportLine(result, "Wrote %s.", result.File)
-		}),
-	}, &shard)
+		}
+		notes, err := f.Export(ctx, shard, w)
+		for _, note := range notes {
+			c.progress.Warn(note)
+		}
+		result.Notes = append(result.Notes, notes...)
+		return err
+	}
+	if result.File == "-" {
+		if c.json || len(args) == 0 && term.IsTerminal(int(os.Stdout.Fd())) {
+			return fault.Usage("name a file, such as shop.sql.gz, or send standard output somewhere without --json")
+		}
+		return export(c.out)
+	}
+	if _, err := os.Stat(filepath.Dir(result.File)); err != nil {
+		return fault.Usage("%w; create the folder first", err)
+	}
+	if info, err := os.Stat(result.File); err == nil && !info.Mode().IsRegular() {
+		return fault.Usage("%s is not a file; name one, or - for standard output", result.File)
+	} else if err == nil {
+		if err := c.confirm(ctx, "Overwrite "+result.File+"?"); err != nil {
+			return err
+		}
+	}
+	if err := userfs.WriteStream(result.File, compressed(filepath.Ext(result.File), export)); err != nil {
+		return err
+	}
+	return c.reportLine(result, "Wrote %s.", result.File)
 }
 
 func compressed(extension string, write func(io.Writer) error) func(io.Writer) error {

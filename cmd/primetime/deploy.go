@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fleet"
 )
 
@@ -16,16 +17,10 @@ func (c *cli) deploy() *cobra.Command {
 	command := &cobra.Command{
 		Use: "deploy", Short: "Roll the project out as a new release", Args: cobra.NoArgs,
 		Example: "  primetime deploy\n  primetime deploy --version 1.4.1 --all-at-once",
-		RunE: func(command *cobra.Command, args []string) error {
-			project, err := c.project()
-			if err != nil {
-				return err
-			}
-			return c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
-				changed, err := f.Deploy(ctx, project, options)
-				return c.reportRelease(ctx, f, changed, err)
-			})(command, args)
-		},
+		RunE: c.onBoth(changing, func(ctx context.Context, f *fleet.Fleet, project *config.Project, _ []string) error {
+			changed, err := f.Deploy(ctx, project, options)
+			return c.reportRelease(ctx, f, changed, err)
+		}),
 	}
 	command.Flags().StringVar(&options.Version, "version", "", "the release's `VERSION` (default: the git tag, or a generated one)")
 	command.Flags().BoolVar(&options.AllowDowngrade, "allow-downgrade", false, "accept a version older than the live one")

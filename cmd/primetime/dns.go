@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/primetime-cli/primetime/internal/cloudflare"
+	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fleet"
 	"github.com/primetime-cli/primetime/internal/store"
 )
@@ -49,6 +50,11 @@ func (c *cli) restoreDNS(command *cobra.Command, args []string) error {
 			}
 			return c.reportDNS(ctx, f, nil)
 		})(command, args)
+	}
+	if project, err := config.Load(c.file); err == nil && !fleet.IsParked(access.Location) {
+		if err := fleet.FetchParked(command.Context(), &project.Config, project.Secrets, access.Location); err != nil {
+			return err
+		}
 	}
 	result := struct {
 		Restored bool `json:"restored"`

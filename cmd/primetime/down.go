@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,6 +81,9 @@ func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions, id stri
 			})
 		}
 	}
+	if saved.Report != "" && err == nil {
+		c.progress.Println("The event's report is " + saved.Report + ", beside its logs.")
+	}
 	if saved.Parked && err == nil {
 		c.progress.Warn("visitors get the CDN's emergency page. Once the old host has the final data, run `" + c.invocation() + " dns restore`")
 	}
@@ -91,5 +95,5 @@ func (c *cli) runDown(command *cobra.Command, options fleet.DownOptions, id stri
 	}
 	redis := either(saved.RedisKeys > 0, plural(saved.RedisKeys, "Redis key")+", ", "")
 	return c.reportLine(result{name, saved}, "%s is gone. Its backup holds %s with %s, %sand %s. To bring it back:\n  %s up --restore %s",
-		name, plural(saved.Tables, "table"), plural(saved.Rows, "row"), redis, plural(saved.Files, "file"), c.invocation(), shell.Join(saved.Backup))
+		name, plural(saved.Tables, "table"), plural(saved.Rows, "row"), redis, plural(saved.Files, "file"), c.invocation(), shell.Join(cmp.Or(saved.Stored, saved.Backup)))
 }

@@ -66,7 +66,8 @@ func (c *cli) root() *cobra.Command {
 	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.mail())
 	group("Data", c.db(), c.uploads())
 	group("The edge", c.cache(), c.tls(), c.dns())
-	group("On the night", c.emergency(), c.room(), c.node(), c.leader())
+	group("Before the night", c.check(), c.rehearse(), c.schedule())
+	group("On the night", c.dashboard(), c.runbook(), c.expect(), c.emergency(), c.room(), c.node(), c.leader(), c.eventReport())
 	root.AddCommand(c.sshProxy())
 	root.AddCommand(platformCommands()...)
 	return root

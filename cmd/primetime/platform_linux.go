@@ -37,7 +37,7 @@ func localPlatform() (stacks.Platform, error) {
 		return nil, err
 	}
 	args := []string{sudo, "--prompt=The local provider needs root. Password for %p: "}
-	for _, secret := range []string{config.TokenVariable, config.StateAccessVariable, config.StateSecretVariable, store.KeyVariable} {
+	for _, secret := range []string{config.TokenVariable, config.StateAccessVariable, config.StateSecretVariable, store.KeyVariable, "MYSQL_PWD"} {
 		if os.Getenv(secret) != "" {
 			args = append(args, "--preserve-env="+secret)
 		}

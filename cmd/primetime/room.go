@@ -13,7 +13,7 @@ import (
 )
 
 func (c *cli) room() *cobra.Command {
-	verb := func(use, short string, change func(*room.Orders, room.Terms)) *cobra.Command {
+	verb := func(use, short string, change room.Change) *cobra.Command {
 		level := acting
 		if change == nil {
 			level = looking
@@ -28,7 +28,7 @@ func (c *cli) room() *cobra.Command {
 	}
 	var rate room.Rate
 	setRate := verb("rate RATE", "Change how fast visitors are let in, until the config's rate changes", func(orders *room.Orders, terms room.Terms) {
-		orders.Rate, orders.Replaces.Rate = rate, terms.Rate
+		room.Pacing(rate)(orders, terms)
 	})
 	setRate.Example = "  primetime room rate 900/m"
 	setRate.Args = cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error { return rate.UnmarshalText([]byte(args[0])) })
@@ -41,8 +41,8 @@ func (c *cli) room() *cobra.Command {
 	resume.Flags().BoolVar(&early, "now", false, "do not wait for waiting_room.opens")
 	return parent("room", "Watch and steer the waiting room",
 		verb("status", "Show the line", nil), setRate,
-		verb("pause", "Let nobody more in; everyone keeps their place", func(orders *room.Orders, _ room.Terms) { orders.Halt = room.Paused }), resume,
-		verb("sold-out", "Tell those who wait that there is none left", func(orders *room.Orders, _ room.Terms) { orders.Halt = room.SoldOut }))
+		verb("pause", "Let nobody more in; everyone keeps their place", room.Halting(room.Paused)), resume,
+		verb("sold-out", "Tell those who wait that there is none left", room.Halting(room.SoldOut)))
 }
 
 func printRoom(w io.Writer, now fleet.Room) {

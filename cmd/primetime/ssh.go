@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -30,15 +31,11 @@ func (c *cli) sshConfig() *cobra.Command {
 		Use: "ssh-config", Short: "Print a config that lets OpenSSH, scp and rsync reach the nodes", Args: cobra.NoArgs,
 		Example: "  primetime ssh-config > fleet.ssh\n  ssh -F fleet.ssh shop-web-1",
 		RunE: c.onFleet(looking, func(_ context.Context, f *fleet.Fleet, _ []string) error {
-			self, err := selfCommand()
+			self, err := c.selfOnFleet()
 			if err != nil {
 				return err
 			}
-			file, err := filepath.Abs(c.file)
-			if err != nil {
-				return err
-			}
-			text, err := f.SSHConfig(append(self, "--file", file, "--environment", c.environment, "ssh-proxy"))
+			text, err := f.SSHConfig(append(self, "ssh-proxy"))
 			if err == nil {
 				_, err = io.WriteString(c.out, text)
 			}
@@ -85,4 +82,11 @@ func selfCommand() ([]string, error) {
 		}
 	}
 	return append(command, self), err
+}
+
+// selfOnFleet also finds the same fleet, from any folder.
+func (c *cli) selfOnFleet() ([]string, error) {
+	self, err := selfCommand()
+	file, fileErr := filepath.Abs(c.file)
+	return append(self, "--file", file, "--environment", c.environment), cmp.Or(err, fileErr)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func upFlags(command *cobra.Command, options *fleet.UpOptions) *cobra.Command {
-	command.Flags().StringVar(&options.Restore, "restore", "", "start from the backup `FILE` that down wrote")
+	command.Flags().StringVar(&options.Restore, "restore", "", "start from the backup `FILE` that down wrote, or from one at s3://")
 	discardFlag(command, &options.Discard)
 	return command
 }

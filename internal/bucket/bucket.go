@@ -113,7 +113,7 @@ func (b *Bucket) Write(ctx context.Context, name string, content []byte) error {
 	return b.about(name, err)
 }
 
-// IsMissing reports whether an error is the store's word that an object does not exist.
+// IsMissing reports whether an error is the store's word that an object does not exist, in a bucket that does.
 func IsMissing(err error) bool {
 	answer, _ := errors.AsType[minio.ErrorResponse](err)
 	return answer.Code == minio.NoSuchKey

@@ -48,6 +48,9 @@ func TestAnEventLeavesTheZoneAsItWas(t *testing.T) {
 			must(t, err)
 			expect(t, "SSL mode", mode, "strict")
 			for _, zone.Lose = range []string{"POST ZONE/dns_records", ""} {
+				staged, err := client.Staged(ctx)
+				must(t, err)
+				expect(t, "staged", fmt.Sprint(staged), fmt.Sprint(zone.Snapshot() != before))
 				must(t, client.Stage(ctx, []byte("the page"), []byte("the script")))
 				must(t, client.Point(ctx, []string{"198.51.100.1", "198.51.100.2"}, replaced))
 				must(t, client.CacheAssets(ctx, []string{"css", "js"}))

@@ -161,6 +161,19 @@ func (c *Client) ownRoutes(ctx context.Context) (ours []route, taken error) {
 
 var errRouteTaken = errors.New("the emergency page needs a Worker route that is in use")
 
+// Staged reports whether Show would find the page.
+func (c *Client) Staged(ctx context.Context) (bool, error) {
+	if c.Mechanism() == Snippet { // which cannot be deleted while a rule names it
+		rules, err := get[[]snippetRule](ctx, c, c.inZone("/snippets/snippet_rules"))
+		return slices.ContainsFunc(rules, func(rule snippetRule) bool { return rule.Snippet == c.Label }), unlessMissing(err)
+	}
+	scripts, err := get[[]struct{ ID string }](ctx, c, "/accounts/"+c.Zone.Account+"/workers/scripts")
+	if err == nil {
+		_, err = c.ownRoutes(ctx)
+	}
+	return slices.Contains(scripts, struct{ ID string }{c.Label}), err
+}
+
 // Show turns the staged page on or off.
 func (c *Client) Show(ctx context.Context, on bool) error {
 	if c.Mechanism() == Snippet {

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	_ "time/tzdata" // the zone must load wherever the CLI runs
 
 	"github.com/primetime-cli/primetime/internal/schedule"
@@ -52,6 +51,8 @@ func (c *checker) check() {
 	c.mail()
 	c.cron()
 	c.event()
+	c.alerts()
+	c.rehearsal()
 	c.edge()
 	p.EmergencyPage = c.readFile("emergency.page", p.Emergency.Page, MaxPageBytes)
 	p.MailCA = c.readAuthority("mail.ca_file", p.Mail.CAFile)
@@ -123,27 +124,5 @@ func (c *checker) cron() {
 		if strings.TrimSpace(job.Run) == "" {
 			c.fail(key+".run", "is required; give the command to run")
 		}
-	}
-}
-
-func (c *checker) event() {
-	p := c.project
-	if _, err := time.LoadLocation(p.Event.Timezone); err != nil || p.Event.Timezone == "Local" || p.Event.Timezone == "" {
-		c.fail("event.timezone", "%q is not a time zone; write it like America/Chicago, with its capitals", p.Event.Timezone)
-	}
-	for i, step := range p.Event.Schedule {
-		key := indexed("event.schedule", i)
-		if _, given := c.lines["event.timezone"]; !given {
-			c.fail("event.timezone", "is required with a schedule, whose times would otherwise have no zone; add one such as America/Chicago")
-		}
-		if _, err := time.Parse(timeLayout, step.At); err != nil {
-			c.fail(key+".at", "%q is not a time; write it like \"2027-03-05 17:00\"", step.At)
-		}
-		if (step.Scale > 0) == step.Down {
-			c.fail(key, "needs one action; give either scale: N or down: true")
-		}
-	}
-	if len(p.Event.Schedule) > 0 {
-		c.warn("event.schedule", "is not acted on by this version; run scale and down yourself")
 	}
 }

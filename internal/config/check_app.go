@@ -10,6 +10,9 @@ import (
 	"strings"
 )
 
+// UsesQueue reports whether a command depends on its node's queue.
+func UsesQueue(command string) bool { return usesQueue.MatchString(command) }
+
 func (c *checker) app() {
 	app := &c.project.App
 	if strings.TrimSpace(app.Web) == "" && !c.failed["app"] && !c.failed["app.runtime"] {
@@ -25,7 +28,7 @@ func (c *checker) app() {
 		}
 	}
 	c.server("app", app.Processes, app.Concurrency, app.Health)
-	if usesQueue.MatchString(app.Worker) && app.PendingJobs == "" {
+	if UsesQueue(app.Worker) && app.PendingJobs == "" {
 		c.fail("app.pending_jobs", "is required when the worker uses $QUEUE, or a leaving node's jobs would be lost; give a command that prints the number of due and running jobs")
 	}
 	if app.PendingJobs != "" && app.MoveJobs == "" {

@@ -99,18 +99,10 @@ func (c *checker) waitingRoom(w *WaitingRoom) {
 	if w.PassLife() < time.Minute {
 		c.fail("waiting_room.pass", "could lapse in the middle of a payment; use 1m or more")
 	}
-	if w.Opens == "" {
-		return
-	}
-	_, zoned := c.lines["event.timezone"]
-	switch opens, err := p.EventTime(w.Opens); {
-	case c.failed["event.timezone"]:
-	case err != nil:
-		c.fail("waiting_room.opens", "%q is not a time; write it like \"2027-03-05 17:00\", and give its zone as event.timezone", w.Opens)
-	case !zoned:
+	if _, zoned := c.lines["event.timezone"]; w.Opens != "" && !zoned {
 		c.fail("waiting_room.opens", "has no time zone; add event.timezone, such as America/Chicago")
-	case !strings.Contains(w.Opens, opens.Format("15:04")[1:]) || opens.Add(time.Hour).Hour() == opens.Hour() || opens.Add(-time.Hour).Hour() == opens.Hour():
-		c.fail("waiting_room.opens", "%q is skipped or repeated when the clocks change; choose another time", w.Opens)
+	} else if w.Opens != "" {
+		c.eventTime("waiting_room.opens", w.Opens)
 	}
 }
 

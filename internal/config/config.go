@@ -52,6 +52,8 @@ type Config struct {
 	TrustedProxies []string     `json:"trusted_proxies"`
 	CDN            *CDN         `json:"cdn"`
 	Event          Event        `json:"event"`
+	Alerts         Alerts       `json:"alerts"`
+	Rehearsal      Rehearsal    `json:"rehearsal"`
 }
 
 // App describes how to build and run the user's application.
@@ -136,19 +138,6 @@ type Emergency struct {
 	RetryAfter Duration `json:"retry_after"`
 }
 
-// Event holds the time zone that cron uses. Its schedule is checked, and not acted on.
-type Event struct {
-	Timezone string      `json:"timezone"`
-	Schedule []EventStep `json:"schedule"`
-}
-
-// EventStep is one timed change to the fleet.
-type EventStep struct {
-	At    string `json:"at"`
-	Scale int    `json:"scale"`
-	Down  bool   `json:"down"`
-}
-
 func seconds(n int) Duration { return Duration(time.Duration(n) * time.Second) }
 
 // Defaults returns the values that a config starts from.
@@ -168,7 +157,8 @@ func Defaults() Config {
 		},
 		Cache:     Cache{TTL: seconds(10), Stale: seconds(300)},
 		Emergency: Emergency{RetryAfter: seconds(30)},
-		Event:     Event{Timezone: "UTC"},
+		Event:     Event{Timezone: "UTC", Busy: "50/s", Hold: seconds(1800), Warning: seconds(3600)},
+		Rehearsal: Rehearsal{Within: seconds(300), Latency: seconds(1), Returning: 10},
 	}
 }
 
@@ -216,7 +206,9 @@ type Project struct {
 	EmergencyPage []byte
 	MailCA        []byte
 	Edge          EdgeInputs
-	Warnings      []Problem
+	// RehearsalSecrets never reach the real app, nor Secrets a rehearsal's.
+	RehearsalSecrets map[string]string
+	Warnings         []Problem
 }
 
 // Path resolves a path given in the config.

@@ -258,6 +258,9 @@ func (c *checker) buckets() {
 	} else if !path.IsAbs(p.Backups.To) || fleetingFolder.MatchString(path.Clean(p.Backups.To)) {
 		c.fail("backups.to", "%q is neither s3://BUCKET/PREFIX nor a lasting folder on the database nodes; write a folder like /var/backups/primetime", p.Backups.To)
 	}
+	if p.Event.BackupTo != "" {
+		check("event.backup_to", *p.TeardownBucket(p.Secrets))
+	}
 	if p.Uploads.Bucket != "" {
 		check("uploads.bucket", p.Bucket(p.Uploads.Bucket, p.Secrets))
 	}

@@ -100,8 +100,6 @@ func (c *Config) UsesCDN() bool { return c.CDN != nil && c.reaches(c.CDN.API) }
 // UsesACME reports whether the fleet orders certificates.
 func (c *Config) UsesACME() bool { return c.TLS.ACME != nil && c.reaches(c.TLS.ACME.Directory) }
 
-const timeLayout = "2006-01-02 15:04"
-
 // RoomTerms is empty if there is no waiting room.
 func (c *Config) RoomTerms() (terms room.Terms) {
 	if c.WaitingRoom != nil {
@@ -111,19 +109,6 @@ func (c *Config) RoomTerms() (terms room.Terms) {
 		}
 	}
 	return terms
-}
-
-// EventTime reads a time in the event's zone.
-func (c *Config) EventTime(text string) (time.Time, error) {
-	zone, err := time.LoadLocation(c.Event.Timezone)
-	if err != nil {
-		return time.Time{}, err
-	}
-	text = strings.Replace(text, "T", " ", 1)
-	if at, err := time.ParseInLocation(time.DateTime, text, zone); err == nil {
-		return at, nil
-	}
-	return time.ParseInLocation(timeLayout, text, zone)
 }
 
 // Token is the CDN's token as the environment has it.

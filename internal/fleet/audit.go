@@ -24,6 +24,7 @@ type AuditEntry struct {
 func (f *Fleet) Act(ctx context.Context, line string, run func(context.Context) error) error {
 	holder := store.NewHolder(f.access.Command)
 	if f.unlock != nil {
+		f.acting = holder.Since
 		for _, machine := range f.Inventory().Machines { // while the lease is taken and the project is read
 			go func(ctx context.Context) { _, _ = f.Host(machine.Name).Client(ctx) }(ctx)
 		}

@@ -25,8 +25,10 @@ func (s settings) buckets() (places []bucket.Settings) {
 	if name := s.Config.Uploads.Bucket; name != "" {
 		places = append(places, s.Config.Bucket(name, s.Secrets))
 	}
-	if place := s.Config.BackupBucket(s.Secrets); place != nil {
-		places = append(places, *place)
+	for _, place := range []*bucket.Settings{s.Config.BackupBucket(s.Secrets), s.teardownPlace()} {
+		if place != nil && !slices.Contains(places, *place) {
+			places = append(places, *place)
+		}
 	}
 	return places
 }
@@ -88,6 +90,10 @@ func (f *Fleet) backupBucket() (*bucket.Bucket, error) {
 
 // FetchBackup copies a scheduled backup to the project's backup folder, and returns its path.
 func (f *Fleet) FetchBackup(ctx context.Context, name string) (path string, err error) {
+	return f.fetchBackupTo(ctx, name, "")
+}
+
+func (f *Fleet) fetchBackupTo(ctx context.Context, name, dir string) (path string, err error) {
 	stored, err := f.Backups(ctx)
 	if err != nil {
 		return "", err
@@ -96,8 +102,7 @@ func (f *Fleet) FetchBackup(ctx context.Context, name string) (path string, err 
 	if at < 0 {
 		return "", fault.Usage("there is no file or scheduled backup named %s; `primetime db backups` lists them", name)
 	}
-	dir, err := f.backupDir("")
-	if err != nil {
+	if dir, err = f.backupDir(dir); err != nil {
 		return "", err
 	}
 	path = filepath.Join(dir, name)

@@ -72,7 +72,7 @@ func (f *Fleet) findSite(ctx context.Context, project *config.Project) (*cloudfl
 }
 
 // planStagedPage leaves the page uploaded, so that turning it on is one small call.
-func (p *planner) planStagedPage() {
+func (p *planner) planStagedPage(ctx context.Context) {
 	if !p.tendsEdge {
 		return
 	}
@@ -96,7 +96,7 @@ func (p *planner) planStagedPage() {
 	page, script, fits := p.fleet().CDNPage()
 	detours := p.settings.Config.Detours()
 	stamp := nodeapi.Fingerprint(site, page, script, detours)
-	if was != nil && was.Page == stamp {
+	if was != nil && was.Page == stamp && !p.lacksPage(ctx) {
 		return
 	}
 	p.step(plan.Step{Node: "cdn", Text: "stage the emergency page as a " + string(site.Mechanism()), Needs: []*plan.Step{removed}, Run: func(ctx context.Context, _ plan.Say) error {
@@ -118,6 +118,14 @@ func (p *planner) planStagedPage() {
 		}
 		return p.update(func(r *record) { r.CDN.Page = stamp })
 	}})
+}
+
+// lacksPage finds a page that someone has removed from the zone. It does without an answer, since `up` also revives.
+func (f *Fleet) lacksPage(ctx context.Context) bool {
+	ctx, cancel := briefly(ctx)
+	defer cancel()
+	staged, err := f.cdn().Staged(ctx)
+	return err == nil && !staged
 }
 
 // switchCDN reports whether the CDN took the switch. Until DNS leads to the fleet its page would close the old

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func (p *planner) build(ctx context.Context) (err error) {
 		return err
 	}
 	p.planServices()
-	p.planStagedPage()
+	p.planStagedPage(ctx)
 	p.planCertificate()
 	p.planData()
 	p.planRollout()
@@ -306,7 +307,7 @@ func (f *Fleet) refuseDuringTeardown() error {
 	if closing := f.state().Teardown; closing != nil {
 		next := "`primetime up`"
 		if closing.Backup != "" {
-			next = "`primetime up --restore " + closing.Backup + "`"
+			next = "`primetime up --restore " + cmp.Or(closing.Stored, closing.Backup) + "`"
 		}
 		return fault.Refused("an interrupted `primetime down` has begun destroying this fleet; run it again, and then %s", next)
 	}

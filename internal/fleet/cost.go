@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -38,7 +39,11 @@ func (f *Fleet) billed() []stacks.Machine {
 func (f *Fleet) Quote(ctx context.Context, project *config.Project) (Cost, error) {
 	g := goal{settings: settings{Config: project.Config}, web: f.state().webFor(project)}
 	counts := g.counts()
-	f.warnOfPeak(ctx, g)
+	if project.PeakWeb() > g.web {
+		if err := f.checkPeak(ctx, g); err != nil {
+			f.warn("%v", err)
+		}
+	}
 	machines := slices.DeleteFunc(f.billed(), func(machine stacks.Machine) bool { return !counts.Includes(machine.Node) })
 	now := time.Now()
 	for _, spec := range f.missingSpecs(g.settings, counts.Nodes(f.Name())) {
@@ -54,17 +59,13 @@ func (f *Fleet) Quote(ctx context.Context, project *config.Project) (Cost, error
 	return quote, nil
 }
 
-// warnOfPeak says days ahead what the schedule's largest step would run into on the night.
-func (f *Fleet) warnOfPeak(ctx context.Context, g goal) {
-	now := g.web
-	for _, step := range g.settings.Config.Event.Schedule {
-		g.web = max(g.web, step.Scale)
+// checkPeak says days ahead what the schedule's largest step would run into on the night.
+func (f *Fleet) checkPeak(ctx context.Context, g goal) error {
+	g.web = max(g.web, g.settings.Config.PeakWeb())
+	if err := f.checkRoomFor(ctx, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
+		return fmt.Errorf("the schedule's %d web nodes could not be made today: %w", g.web, err)
 	}
-	if g.web > now {
-		if err := f.checkRoomFor(ctx, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
-			f.warn("the schedule's %d web nodes could not be made today: %v", g.web, err)
-		}
-	}
+	return nil
 }
 
 func costOf(c *config.Config, machines []stacks.Machine, spent stacks.Amount, now time.Time) (cost Cost) {
@@ -80,13 +81,9 @@ func costOf(c *config.Config, machines []stacks.Machine, spent stacks.Amount, no
 		}
 	}
 	cost.Currency, cost.SoFar = spent.Currency, spent.Value
-	timeOf := func(step config.EventStep) time.Time {
-		at, _ := c.EventTime(step.At) // checked when the config was read
-		return at
-	}
 	hourly, ahead := cost.Hourly, 0.0
-	for _, step := range slices.SortedFunc(slices.Values(c.Event.Schedule), func(a, b config.EventStep) int { return timeOf(a).Compare(timeOf(b)) }) {
-		at := timeOf(step)
+	for _, step := range c.Steps() {
+		at := step.At
 		if at.Before(now) {
 			continue
 		}

@@ -21,14 +21,6 @@ import (
 // mainCluster is the database behind DATABASE_URL. A shard is a cluster with a name.
 var mainCluster = topology.Group{Role: topology.DB}
 
-// titleOf names a cluster in plans and messages.
-func titleOf(cluster topology.Group) string {
-	if cluster == mainCluster {
-		return "database"
-	}
-	return "shard " + cluster.Service
-}
-
 func (p *planner) group(group topology.Group) []topology.Node {
 	return slices.DeleteFunc(slices.Clone(p.staying), func(node topology.Node) bool { return node.Group != group })
 }
@@ -51,7 +43,7 @@ func (p *planner) planData() {
 
 // planCluster returns the step after which the cluster has a writer, or nil if it has one or cannot get one.
 func (p *planner) planCluster(cluster topology.Group) *plan.Step {
-	members, title, timeout := p.group(cluster), titleOf(cluster), p.settings.Config.Timeouts.Data.D()
+	members, title, timeout := p.group(cluster), cluster.Title(), p.settings.Config.Timeouts.Data.D()
 	formed, restored := slices.Contains(p.record.Formed, cluster.Label()), p.planRestore(cluster)
 	replacing := restored != nil || slices.Contains(p.record.Adopting, cluster.Label())
 	p.refounding = p.refounding || replacing && cluster == mainCluster
@@ -172,7 +164,7 @@ func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) 
 	if p.counts()[cluster] == 0 {
 		if formed && !p.discard {
 			return nil, fault.Refused("the %s is no longer in the config, and its nodes hold its data; put it back, or save it with "+
-				"`primetime db export --shard %s` and then give it up with `primetime up --discard-data`", titleOf(cluster), cluster.Service)
+				"`primetime db export --shard %s` and then give it up with `primetime up --discard-data`", cluster.Title(), cluster.Service)
 		}
 		return p.committed, nil
 	}

@@ -68,6 +68,11 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 	if err != nil {
 		return err
 	}
+	if s := f.state().Settings; !f.state().CDN.CutOver {
+		if err := FetchParked(ctx, &s.Config, s.Secrets, f.access.Location); err != nil {
+			return err
+		}
+	}
 	left, err := f.parkedBefore() // by the last fleet, whose place this one takes
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/backup"
+	"github.com/primetime-cli/primetime/internal/bucket"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
@@ -26,11 +27,14 @@ type DownOptions struct {
 	BackupDir string // empty for the default
 	Discard   bool
 	DNSBack   bool // the old host has the final data
+	// A scheduled teardown has a bucket, and a last word before the point of no return.
+	bucket   *bucket.Bucket
+	lastWord func() error
 }
 
 // Down saves the fleet's data, proves the copy, and only then destroys the fleet.
 func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
-	if err := f.checkSaved(options.Discard); err != nil {
+	if err := f.checkSaved(ctx, options); err != nil {
 		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
@@ -46,14 +50,22 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 			if err != nil {
 				return Saved{}, err
 			}
+			f.saveAccount(ctx, options.BackupDir, &saved.Saved)
 		}
-		if err := f.update(func(r *record) { r.Teardown = &saved }); err != nil {
+		err := f.storeOffSite(ctx, options.bucket, &saved)
+		if err == nil && options.lastWord != nil {
+			err = options.lastWord()
+		}
+		if err == nil {
+			err = f.update(func(r *record) { r.Teardown = &saved })
+		}
+		if err != nil {
 			return Saved{}, f.reopen(ctx, err)
 		}
 	}
 	saved := f.state().Teardown.Saved
 	var err error
-	if saved.Parked, err = f.leaveZone(ctx, options.DNSBack); err != nil && options.Discard {
+	if saved.Parked, err = f.leaveZone(ctx, options); err != nil && options.Discard {
 		f.warn("%v\nRemove the records and rules marked %s from the zone yourself", err, f.state().CDN.Site.Label)
 	} else if err != nil {
 		return saved, fmt.Errorf("%w\nThe data is saved and the nodes are kept, since DNS may lead to them; run `primetime down` again", err)
@@ -69,7 +81,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		},
 	})
 	if err == nil && published { // a balancer may have published itself at the last moment
-		_, err = f.leaveZone(ctx, options.DNSBack)
+		_, err = f.leaveZone(ctx, options)
 	}
 	if err != nil {
 		return saved, err
@@ -78,15 +90,31 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 }
 
 // checkSaved guards a resumed teardown: the backup may have been moved or damaged since it was proved.
-func (f *Fleet) checkSaved(discard bool) error {
-	saved := f.state().Teardown
-	if saved == nil || saved.Backup == "" || discard {
+func (f *Fleet) checkSaved(ctx context.Context, options DownOptions) error {
+	state := f.state()
+	if state.Teardown == nil || state.Teardown.Backup == "" || options.Discard {
+		return nil
+	}
+	saved := *state.Teardown
+	if saved.Stored != "" {
+		ctx, cancel := context.WithTimeout(ctx, f.timeouts().Data.D())
+		defer cancel()
+		place, name, err := openStored(&state.Settings.Config, state.Settings.Secrets, saved.Stored)
+		if err == nil {
+			err = compareStored(ctx, place, name, saved.Digest)
+		}
+		if err != nil {
+			return fault.Refused("the backup that an interrupted teardown stored cannot be read back: %w; put it back, or go on with `primetime down --discard-data`", err)
+		}
 		return nil
 	}
 	if digest, _ := backup.Digest(saved.Backup); digest != saved.Digest {
 		return fault.Refused("the backup that an interrupted `primetime down` proved, %s, is gone or altered; put it back, or go on with --discard-data", saved.Backup)
 	}
-	return nil
+	if err := f.storeOffSite(ctx, options.bucket, &saved); err != nil {
+		return err
+	}
+	return f.update(func(r *record) { r.Teardown = &saved })
 }
 
 // save closes the site and writes a proved backup: of some clusters, or given none, of all that the fleet holds.
@@ -132,7 +160,7 @@ func (f *Fleet) backupDir(dir string) (string, error) {
 	if err != nil {
 		return dir, err
 	}
-	return dir, userfs.MkdirIgnored(dir, release.BackupPattern)
+	return dir, cmp.Or(userfs.MkdirIgnored(dir, release.BackupPattern), userfs.MkdirIgnored(dir, release.AccountPattern))
 }
 
 // createBackup takes a word for the name of a backup that is not of the whole fleet.
@@ -148,7 +176,7 @@ func (f *Fleet) createBackup(dir, subject string) (writer *backup.Writer, err er
 }
 
 func refuseUnserved(cluster topology.Group) error {
-	return fault.Refused("no node of the %s is serving, so its data cannot be saved; bring it back with `primetime db recover`, or give it up with --discard-data", titleOf(cluster))
+	return fault.Refused("no node of the %s is serving, so its data cannot be saved; bring it back with `primetime db recover`, or give it up with --discard-data", cluster.Title())
 }
 
 // requireData refuses, before the site is closed, when some of the data is out of reach.

@@ -73,11 +73,10 @@ func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts
 }
 
 func (f *Fleet) flushMail(ctx context.Context, name string, facts nodeapi.Facts, say plan.Say) error {
-	const postfix = "postfix.service"
-	if _, configured := facts.Units[postfix]; !configured {
+	if _, configured := facts.Units[nodeapi.MailUnit]; !configured {
 		return nil
 	}
-	if err := remote.Do(ctx, f.Host(name), nodeapi.StartUnits, []string{postfix}); err != nil {
+	if err := remote.Do(ctx, f.Host(name), nodeapi.StartUnits, []string{nodeapi.MailUnit}); err != nil {
 		return err
 	}
 	var retried time.Time

@@ -30,7 +30,7 @@ func (f *Fleet) Export(ctx context.Context, shard string, output io.Writer) (not
 		return nil, errNoWriter
 	}
 	end, settings := &tail.Buffer{Limit: 32 << 10}, f.state().Settings.Config
-	err = f.runStep(ctx, plan.Step{Node: name, Text: "export the " + titleOf(cluster), Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
+	err = f.runStep(ctx, plan.Step{Node: name, Text: "export the " + cluster.Title(), Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
 		return remote.Receive(ctx, f.Host(name), nodeapi.DumpDatabase, nodeapi.DumpRequest{Database: settings.DatabaseName(), Portable: true}, io.MultiWriter(output, end))
 	}})
 	for line := range strings.Lines(end.String()) {
@@ -61,7 +61,7 @@ func (p *planner) planExport(last *plan.Step, writer *backup.Writer, clusters []
 		})
 	}
 	for _, cluster := range clusters {
-		then("export the "+titleOf(cluster), func(ctx context.Context) error { return p.exportDatabase(ctx, cluster, writer) })
+		then("export the "+cluster.Title(), func(ctx context.Context) error { return p.exportDatabase(ctx, cluster, writer) })
 	}
 	var redis string
 	if everything {
@@ -164,6 +164,25 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 			writer.Files[name] = files.Digest()
 			writer.FileCount += len(files.Filter(func(entry tree.Entry) bool { return !entry.Mode.IsDir() }))
 		}
+	}
+	return nil
+}
+
+// CloseForExport shuts the site as `down` does, so that an export misses nothing. `up` opens it again.
+func (f *Fleet) CloseForExport(ctx context.Context) error {
+	if _, err := f.cluster(""); err != nil {
+		return err
+	}
+	if err := f.prepareRelease(ctx); err != nil {
+		return err
+	}
+	p := f.newPlanner(f.current(), f.surveyAll(ctx))
+	if err := p.requireData(f.formedClusters(), true); err != nil {
+		return err
+	}
+	p.planClosing(f.formedClusters())
+	if err := p.execute(ctx); err != nil {
+		return f.reopen(ctx, err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
@@ -44,13 +45,15 @@ type Access struct {
 
 // Fleet is an open fleet.
 type Fleet struct {
-	access   Access
-	store    *store.Store // nil while a new fleet is only being planned
-	unlock   func()       // nil without the lock
-	platform stacks.Platform
-	provider stacks.Provider
-	stack    *stacks.Stack
-	program  nodebin.Program
+	access     Access
+	store      *store.Store // nil while a new fleet is only being planned
+	unlock     func()       // nil without the lock
+	platform   stacks.Platform
+	provider   stacks.Provider
+	stack      *stacks.Stack
+	program    nodebin.Program
+	acting     time.Time // when this command entered the audit log
+	unattended bool      // the schedule is acting, not a person
 
 	engine  sync.Mutex        // the stack takes one change at a time
 	arrived func(name string) // hears of that change's resources
@@ -100,6 +103,7 @@ func open(ctx context.Context, access Access, project *config.Project) (_ *Fleet
 			Seed: credentials.NewSeed(), Settings: settings{Config: project.Config}, Web: project.Web.Nodes, Incarnations: map[string]int{},
 			Standby: project.Provider.Kind != config.Local,
 		}, nil
+		f.record.noteLate(nil)
 	case isLost && f.unlock != nil && !access.LeaveLost && lost.Spare().Require(recordFile, &f.record) == nil:
 		f.store, err = lost.Store, nil
 	case err == nil:

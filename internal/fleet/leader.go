@@ -3,9 +3,11 @@ package fleet
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/remote"
@@ -15,13 +17,12 @@ import (
 
 // leader returns the node that leads cron, as far as the survey shows.
 func (s survey) leader() string {
-	for name, seen := range s {
-		if seen.LeadsCron {
-			return name
-		}
+	var looks health.Fleet
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		looks = append(looks, health.Look{Node: topology.Node{Name: name, Group: s[name].group}, Facts: s[name].Facts})
 	}
-	_, facts := s.database(mainCluster)
-	return facts.Leader
+	leader, _ := looks.Leader()
+	return leader
 }
 
 // planLeader keeps cron on a node that is in rotation.

@@ -11,7 +11,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/store"
-	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -28,11 +27,8 @@ type share struct {
 // lease extends the store's lock to other machines. It is taken on every balancer and database node that answers,
 // so two commands exclude each other if they can both reach any one of those. lost is called if it runs out.
 func (f *Fleet) lease(ctx context.Context, holder nodeapi.Holder, lost func(error)) (release func(), err error) {
-	keepers := slices.DeleteFunc(slices.Clone(f.Inventory().Machines), func(machine stacks.Machine) bool {
-		return machine.Role != topology.Balancer && machine.Group != mainCluster
-	})
 	held, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*24*time.Hour)
-	shares, _ := wait.Map(keepers, func(keeper stacks.Machine) (*share, error) { return f.takeShare(held, keeper.Name, holder), nil })
+	shares, _ := wait.Map(f.lookouts(), func(keeper stacks.Machine) (*share, error) { return f.takeShare(held, keeper.Name, holder), nil })
 	shares = slices.DeleteFunc(shares, func(s *share) bool { return s == nil })
 	send := func(beat byte) {
 		for _, s := range shares {

@@ -78,6 +78,10 @@ func dumpsOf(archive *backup.Archive) (dumps []Dump) {
 
 // RestoreDatabases loads each database that a backup holds: a file, or one that Backups lists.
 func (f *Fleet) RestoreDatabases(ctx context.Context, name string, options LoadOptions) (loaded Loaded, err error) {
+	s := f.state().Settings
+	if name, err = f.fetchStored(ctx, &s.Config, s.Secrets, name); err != nil {
+		return loaded, err
+	}
 	if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
 		if name, err = f.FetchBackup(ctx, name); err != nil {
 			return loaded, err
@@ -123,7 +127,7 @@ func (f *Fleet) Load(ctx context.Context, dumps []Dump, options LoadOptions) (lo
 		if len(occupied) == 0 || options.CheckOnly {
 			return nil
 		}
-		return options.Confirm(fmt.Sprintf("The %s has tables. Close the site, back them up, and replace them?", titleOf(occupied[0])))
+		return options.Confirm(fmt.Sprintf("The %s has tables. Close the site, back them up, and replace them?", occupied[0].Title()))
 	}
 	if options.Unattended {
 		if err := confirm(); err != nil {
@@ -166,7 +170,7 @@ func (p *planner) occupied(ctx context.Context, clusters []topology.Group) (occu
 	defer cancel()
 	for _, cluster := range clusters {
 		if missing := p.missing(p.seen, cluster); len(missing) > 0 {
-			return nil, fault.Refused("every node of the %s must take the new data, and %s does not answer; run `primetime node start %[2]s`, or `primetime node replace %[2]s`", titleOf(cluster), missing[0])
+			return nil, fault.Refused("every node of the %s must take the new data, and %s does not answer; run `primetime node start %[2]s`, or `primetime node replace %[2]s`", cluster.Title(), missing[0])
 		}
 		tables := 1
 		if name, _ := p.seen.database(cluster); name != "" {

@@ -34,7 +34,7 @@ func (p *planner) planLoad(dump Dump, needs []*plan.Step, keep bool, total *node
 	if !keep || len(p.group(cluster)) == 1 && len(p.Inventory().Group(cluster)) <= 1 {
 		return staged
 	}
-	return p.step(plan.Step{Node: titleOf(cluster), Text: "copy it to the other nodes", Needs: []*plan.Step{staged}, Timeout: timeout, Run: func(ctx context.Context, _ plan.Say) error {
+	return p.step(plan.Step{Node: cluster.Title(), Text: "copy it to the other nodes", Needs: []*plan.Step{staged}, Timeout: timeout, Run: func(ctx context.Context, _ plan.Say) error {
 		members := p.Inventory().Group(cluster)
 		source, _ := p.Inventory().Find(loader)
 		handover := nodeapi.Handover{Address: source.Address, Token: rand.Text(), Takers: len(members) - 1}

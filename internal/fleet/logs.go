@@ -34,7 +34,7 @@ type LogOptions struct {
 func LogServices() []string {
 	return []string{
 		"app", "worker", "cron", "queue", "haproxy", "room", "steward", "nginx", "varnish", "postfix", "mariadb", "monitor", "database-proxy",
-		"replica", "backups", "shared", "redis", "memcached",
+		"replica", "backups", "shared", "redis", "memcached", "watch", "rehearsal",
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/primetime-cli/primetime/internal/bucket"
 	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -65,8 +66,8 @@ var errOtherSiteParked = fault.Refused("an earlier `down` parked another domain,
 func removeParked(location store.Location) error { return os.Remove(parkedPath(location)) }
 
 // leaveZone ends with no record on the fleet's addresses. It reports whether the site is left parked.
-func (f *Fleet) leaveZone(ctx context.Context, dnsBack bool) (isParked bool, err error) {
-	edge := f.state().CDN
+func (f *Fleet) leaveZone(ctx context.Context, options DownOptions) (isParked bool, err error) {
+	edge, dnsBack := f.state().CDN, options.DNSBack
 	if edge == nil {
 		return false, nil
 	}
@@ -83,7 +84,7 @@ func (f *Fleet) leaveZone(ctx context.Context, dnsBack bool) (isParked bool, err
 	}
 	return isParked, f.runStep(ctx, plan.Step{Node: "cdn", Text: text, Kind: plan.Gate, Timeout: f.timeouts().Step.D(), Run: func(ctx context.Context, _ plan.Say) error {
 		if isParked {
-			return f.park(ctx, client, *edge)
+			return f.park(ctx, client, *edge, options.bucket)
 		}
 		if err := clearZone(ctx, client, edge.Replaced, true); err != nil || left == nil {
 			return err
@@ -92,7 +93,7 @@ func (f *Fleet) leaveZone(ctx context.Context, dnsBack bool) (isParked bool, err
 	}})
 }
 
-func (f *Fleet) park(ctx context.Context, client *cloudflare.Client, edge footprint) error {
+func (f *Fleet) park(ctx context.Context, client *cloudflare.Client, edge footprint, offSite *bucket.Bucket) error {
 	edge.Site.Token = ""
 	text, err := json.MarshalIndent(parked{parkedFormat, edge}, "", "  ")
 	if _, dirErr := f.backupDir(""); errors.Join(err, dirErr) != nil {
@@ -100,6 +101,11 @@ func (f *Fleet) park(ctx context.Context, client *cloudflare.Client, edge footpr
 	}
 	if err := userfs.WriteFile(parkedPath(f.access.Location), text); err != nil {
 		return err
+	}
+	if offSite != nil {
+		if err := offSite.Write(ctx, filepath.Base(parkedPath(f.access.Location)), text); err != nil {
+			return err
+		}
 	}
 	if err := client.Show(ctx, true); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/config"
@@ -11,6 +12,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/image"
 	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/store"
+	"github.com/primetime-cli/primetime/internal/timetable"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -57,6 +59,10 @@ type record struct {
 	Standby bool `json:"standby,omitempty"`
 	// Moved has the public address, by the provider's id, of each machine that got another when it was powered on.
 	Moved map[string]string `json:"moved,omitempty"`
+	// ScaledUp is when a person last added web nodes.
+	ScaledUp time.Time `json:"scaled_up,omitzero"`
+	// Late lists the schedule's steps whose time had passed when they were added, as after a slip in a date.
+	Late []string `json:"late,omitempty"`
 	// Spent is what the machines that are gone have cost.
 	Spent stacks.Amount `json:"spent,omitzero"`
 }
@@ -107,6 +113,10 @@ type Saved struct {
 	Rows      int    `json:"rows"`
 	Files     int    `json:"files"`
 	RedisKeys int    `json:"redis_keys,omitempty"`
+	// Stored is the copy in a bucket that a scheduled teardown makes.
+	Stored string `json:"stored,omitempty"`
+	Report string `json:"report,omitempty"`
+	Logs   string `json:"logs,omitempty"`
 	// Parked means that the site shows the CDN's page until `dns restore`.
 	Parked bool `json:"parked,omitempty"`
 }
@@ -133,6 +143,9 @@ func (f *Fleet) update(change func(*record)) error {
 		return err
 	}
 	change(&next)
+	if next.noteLate(f.record.Settings.Config.Steps()); next.Web > f.record.Web && !f.unattended {
+		next.ScaledUp = time.Now()
+	}
 	if after, _ := json.Marshal(next); string(after) == string(before) {
 		return nil
 	}
@@ -141,6 +154,15 @@ func (f *Fleet) update(change func(*record)) error {
 	}
 	f.record = next
 	return nil
+}
+
+func (r *record) noteLate(known []config.TimedStep) {
+	for _, step := range r.Settings.Config.Steps() {
+		key := timetable.Key(step)
+		if time.Since(step.At) > 0 && !slices.ContainsFunc(known, func(old config.TimedStep) bool { return timetable.Key(old) == key }) {
+			r.Late = with(r.Late, key)
+		}
+	}
 }
 
 // saveRecord writes the spare first, so that it is never the older of the two.

@@ -37,7 +37,7 @@ func (f *Fleet) Recover(ctx context.Context, discard bool, confirm Confirm) (rec
 		}
 		answering := slices.DeleteFunc(slices.Clone(members), func(m stacks.Machine) bool { return seen.silent(m.Name) })
 		lost, names = append(lost, slices.DeleteFunc(members, func(m stacks.Machine) bool { return seen.answers(m.Name) })...), append(names, missing...)
-		checks.Add(plan.Step{Node: titleOf(cluster), Text: "check that another node has the data", Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
+		checks.Add(plan.Step{Node: cluster.Title(), Text: "check that another node has the data", Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
 			_, _, err := f.haltAndCompare(ctx, answering)
 			return err
 		}})
@@ -66,5 +66,5 @@ func refuseWithout(cluster topology.Group, missing []string, othersAnswer bool) 
 		lastResort = "If one is gone for good, add --discard-data"
 	}
 	return fault.Refused("the %s is not restarted without %s, which may hold rows that no other node has; bring each back with `primetime node start NODE`. %s",
-		titleOf(cluster), strings.Join(missing, " and "), lastResort)
+		cluster.Title(), strings.Join(missing, " and "), lastResort)
 }

@@ -58,12 +58,12 @@ func (f *Fleet) checkRoom(g goal) (err error) {
 		if cluster := dump.cluster(); cluster == mainCluster && len(clusters) == 0 {
 			complain("database", "remove database.external")
 		} else if !slices.Contains(clusters, cluster) {
-			complain(titleOf(cluster), "add it to database.shards")
+			complain(cluster.Title(), "add it to database.shards")
 		}
 	}
 	for _, cluster := range clusters {
 		if _, held := g.archive.Databases[cluster.Label()]; !held {
-			f.warn("the backup does not hold the %s, which starts empty", titleOf(cluster))
+			f.warn("the backup does not hold the %s, which starts empty", cluster.Title())
 		}
 	}
 	if g.archive.Redis && g.settings.Config.Redis.Nodes == 0 {
@@ -83,7 +83,7 @@ func (p *planner) planRestore(cluster topology.Group) *plan.Step {
 		return nil
 	}
 	mark := func(text string, adopting bool, needs ...*plan.Step) *plan.Step {
-		return p.step(plan.Step{Node: titleOf(cluster), Text: text, Needs: needs, Run: func(context.Context, plan.Say) error {
+		return p.step(plan.Step{Node: cluster.Title(), Text: text, Needs: needs, Run: func(context.Context, plan.Say) error {
 			return p.update(func(r *record) {
 				if r.Adopting = without(r.Adopting, cluster.Label()); adopting {
 					r.Adopting = append(r.Adopting, cluster.Label())

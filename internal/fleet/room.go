@@ -37,7 +37,7 @@ func (f *Fleet) followRoom(ctx context.Context, balancer string) error {
 
 // Room changes the operator's orders, unless change is nil, and returns the room once it follows them. It needs no
 // lock, and any one balancer: they tell each other.
-func (f *Fleet) Room(ctx context.Context, change func(orders *room.Orders, terms room.Terms)) (Room, error) {
+func (f *Fleet) Room(ctx context.Context, change room.Change) (Room, error) {
 	config := f.state().Settings.Config
 	if config.WaitingRoom == nil {
 		return Room{}, fault.Usage("%s has no waiting room; add waiting_room to the config, and run `primetime up`", f.Name())

@@ -7,20 +7,23 @@ import (
 	"strings"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/topology"
-	"github.com/primetime-cli/primetime/stacks"
 )
 
 // Status is the fleet at a glance.
 type Status struct {
-	Name      string       `json:"name"`
-	URL       string       `json:"url"`
-	Release   string       `json:"release"`
-	Emergency bool         `json:"emergency"`
-	Standby   bool         `json:"standby"`
-	Warnings  []string     `json:"warnings,omitempty"`
-	Nodes     []NodeStatus `json:"nodes"`
+	Name      string           `json:"name"`
+	URL       string           `json:"url"`
+	Release   string           `json:"release"`
+	Emergency bool             `json:"emergency"`
+	Standby   bool             `json:"standby"`
+	Warnings  []string         `json:"warnings,omitempty"`
+	Symptoms  []health.Symptom `json:"symptoms,omitempty"`
+	Traffic   health.Summary   `json:"traffic"`
+	Nodes     []NodeStatus     `json:"nodes"`
+	closed    bool
 }
 
 // NodeStatus is one node at a glance.
@@ -35,13 +38,19 @@ type NodeStatus struct {
 	Writer     bool   `json:"writer"`
 	Drained    bool   `json:"drained"`
 	Requests   int    `json:"requests"`
+	// Flags are what is wrong with a node that passes its probe.
+	Flags  []string        `json:"flags,omitempty"`
+	Vitals *nodeapi.Vitals `json:"vitals,omitempty"`
+	Kind   topology.Role   `json:"-"`
 }
 
 // Status looks at every node once, in parallel. It needs no lock.
 func (f *Fleet) Status(ctx context.Context) Status {
-	inventory, state := f.Inventory(), f.state()
-	seen := f.survey(ctx, glance, inventory.Machines)
-	leader := seen.leader()
+	return f.statusOf(f.survey(ctx, glance, f.Inventory().Machines))
+}
+
+func (f *Fleet) statusOf(seen survey) Status {
+	inventory, state, looks, leader := f.Inventory(), f.state(), f.looks(seen), seen.leader()
 	status := Status{Name: f.Name(), URL: inventory.Entry.URL, Release: state.Settings.Release.Version, Standby: state.Standby, Nodes: []NodeStatus{}}
 	var balancers []nodeapi.BalancerFacts
 	for _, machine := range inventory.Role(topology.Balancer) {
@@ -55,10 +64,12 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	if status.Emergency = switched(nodeapi.Emergency); len(balancers) == 0 {
 		status.Emergency, _ = f.emergencyWanted()
 	}
-	for _, machine := range inventory.Machines {
+	status.Symptoms, status.Traffic, status.closed = looks.Symptoms(status.Release), looks.Summary(), switched(nodeapi.Teardown)
+	for i, machine := range inventory.Machines {
 		facts := seen[machine.Name]
 		node := NodeStatus{
-			Name: machine.Name, Role: machine.Label(), Address: machine.Address, Problem: problemOf(machine, facts), Release: facts.Web.Version,
+			Name: machine.Name, Role: machine.Label(), Address: machine.Address, Problem: looks[i].Problem(), Release: facts.Web.Version,
+			Flags: looks[i].Flags(status.Release), Vitals: facts.Vitals, Kind: machine.Role,
 			CronLeader: machine.Name == leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
 		}
 		node.Healthy = node.Problem == ""
@@ -75,18 +86,18 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	}
 	web := inventory.Count(mainWeb)
 	warn(state.Teardown != nil, "`primetime down` is destroying the fleet; if it was interrupted, run it again")
-	warn(state.Teardown == nil && switched(nodeapi.Teardown), "a `down`, `db import` or `db restore` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
+	warn(state.Teardown == nil && switched(nodeapi.Teardown), "a `down`, `db import`, `db restore` or `db export --final` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
 	if len(state.History) == 0 {
 		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
 		return status
 	}
-	unfinished := web != state.Web || slices.ContainsFunc(status.Nodes, func(node NodeStatus) bool { return node.Problem == notSetUp })
+	unfinished := web != state.Web || slices.ContainsFunc(status.Nodes, func(node NodeStatus) bool { return node.Problem == health.NotSetUp })
 	warn(unfinished && state.Teardown == nil, "a change to %d web nodes is not finished; unless it is running, `primetime scale %[1]d` finishes it", state.Web)
 	warn(slices.ContainsFunc(status.Nodes, func(node NodeStatus) bool { return node.Release != "" && node.Release != status.Release }),
 		"not every node runs %s; unless a command is running, `primetime rollback %[1]s` puts them on it", status.Release)
 	for _, cluster := range state.Settings.Config.Clusters() {
 		_, facts := seen.database(cluster)
-		warn(!facts.Writer, "the %s has no writer; if it does not return by itself, run `primetime db recover`", titleOf(cluster))
+		warn(!facts.Writer, "the %s has no writer; if it does not return by itself, run `primetime db recover`", cluster.Title())
 	}
 	for _, machine := range inventory.Role(topology.DB) {
 		problem := seen[machine.Name].Database.BackupProblem
@@ -107,25 +118,14 @@ func (f *Fleet) Status(ctx context.Context) Status {
 	return status
 }
 
-const notSetUp = "not set up yet"
-
-func problemOf(machine stacks.Machine, seen sighting) string {
-	switch down := seen.Down(); {
-	case seen.err != nil:
-		first, _, _ := strings.Cut(seen.err.Error(), "\n")
-		return first
-	case len(seen.Units) == 0 || machine.Role == topology.Web && seen.Web.Generation == "":
-		return notSetUp
-	case len(down) > 0:
-		return "not running: " + strings.Join(down, ", ")
-	case machine.Role == topology.Web && !seen.Web.Serving:
-		return "the app fails its health check"
-	case machine.Role == topology.Balancer && seen.Balancer.Servers == nil:
-		return "HAProxy does not answer"
-	case machine.Role == topology.DB && !seen.Database.Primary:
-		return "not part of a majority"
-	case machine.Role == topology.DB && !seen.Database.Synced:
-		return "catching up with the cluster"
+func (f *Fleet) looks(seen survey) (looks health.Fleet) {
+	for _, machine := range f.Inventory().Machines {
+		sighted := seen[machine.Name]
+		look := health.Look{Node: machine.Node, Facts: sighted.Facts}
+		if sighted.err != nil {
+			look.Silence, _, _ = strings.Cut(sighted.err.Error(), "\n")
+		}
+		looks = append(looks, look)
 	}
-	return seen.Replica.Problem
+	return looks
 }

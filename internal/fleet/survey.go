@@ -57,6 +57,10 @@ func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []s
 		}
 		return sighting{facts, machine.Group, err}, nil
 	})
+	return surveyOf(machines, sightings)
+}
+
+func surveyOf(machines []stacks.Machine, sightings []sighting) survey {
 	seen := survey{}
 	for i, machine := range machines {
 		// A writer that wakes from a freeze can commit nothing, but takes a moment to learn that it was given up.

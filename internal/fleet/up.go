@@ -120,6 +120,9 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 	if f.store == nil && options.Restore == "" && len(earlier) > 0 {
 		f.warn("this fleet starts empty; to start from the last one's data, stop and run `primetime up --restore %s`", project.Path(slices.Max(earlier)))
 	}
+	if options.Restore, err = f.fetchStored(ctx, &project.Config, project.Secrets, options.Restore); err != nil {
+		return g, err
+	}
 	if g.archive, err = openRestore(state, options.Restore); g.archive != nil {
 		if err = f.checkRoom(g); err != nil {
 			g.close()

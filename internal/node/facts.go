@@ -19,6 +19,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/replica"
 	"github.com/primetime-cli/primetime/internal/node/steward"
 	"github.com/primetime-cli/primetime/internal/node/system"
+	"github.com/primetime-cli/primetime/internal/node/watch"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
@@ -53,6 +54,11 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 	}
 	looks.Wait()
 	facts.Replica, facts.Database.BackupProblem, facts.LeadsCron = replica.Observe(), backups.Problem(), cron.Marked()
-	facts.RoomOrders = lobby.Heard()
+	facts.RoomOrders, facts.Vitals = lobby.Heard(), watch.Vitals()
 	return facts, err
+}
+
+// Watch is the watcher's daemon.
+func Watch(ctx context.Context) error {
+	return watch.Run(ctx, watch.Node{Observe: observe, Locked: locked})
 }

@@ -31,6 +31,14 @@ func holdLease(ctx context.Context, holder nodeapi.Holder, input io.Reader, _ io
 	if err := json.NewEncoder(os.Stdout).Encode(answer); err != nil || !answer.Granted { // unbuffered: the holder is waiting
 		return err
 	}
+	if awaitRelease(input) {
+		return os.Remove(leaseFile)
+	}
+	return nil
+}
+
+// awaitRelease returns when the holder lets go, which it reports, or is no longer heard from.
+func awaitRelease(input io.Reader) (released bool) {
 	beats := make(chan byte)
 	go func() {
 		defer close(beats)
@@ -43,13 +51,22 @@ func holdLease(ctx context.Context, holder nodeapi.Holder, input io.Reader, _ io
 	for {
 		select {
 		case beat, open := <-beats:
-			if beat == nodeapi.LeaseRelease {
-				return os.Remove(leaseFile)
-			} else if !open {
-				return nil
+			if beat == nodeapi.LeaseRelease || !open {
+				return open
 			}
 		case <-time.After(nodeapi.LeaseLife):
-			return nil
+			return false
 		}
 	}
+}
+
+// locked reports whether a living command holds the lease.
+func locked() bool {
+	if !system.Exists(leaseFile) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
+	defer cancel()
+	lock, err := system.Lock(ctx, "lease")
+	return err != nil || lock.Close() != nil
 }

@@ -13,17 +13,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/load"
 	"github.com/primetime-cli/primetime/internal/node/app"
 	"github.com/primetime-cli/primetime/internal/node/backups"
 	"github.com/primetime-cli/primetime/internal/node/cache"
 	"github.com/primetime-cli/primetime/internal/node/cron"
 	"github.com/primetime-cli/primetime/internal/node/galera"
 	"github.com/primetime-cli/primetime/internal/node/haproxy"
+	"github.com/primetime-cli/primetime/internal/node/inspect"
 	"github.com/primetime-cli/primetime/internal/node/lobby"
 	"github.com/primetime-cli/primetime/internal/node/mail"
 	"github.com/primetime-cli/primetime/internal/node/redis"
 	"github.com/primetime-cli/primetime/internal/node/steward"
 	"github.com/primetime-cli/primetime/internal/node/system"
+	"github.com/primetime-cli/primetime/internal/node/watch"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
@@ -32,10 +35,12 @@ import (
 type lock string
 
 const (
-	unlocked lock = ""
-	services lock = "services"          // the app, the database and the other units
-	routing  lock = nodeapi.RoutingLock // separate, so that `emergency` never waits for a deploy
-	files    lock = "files"
+	unlocked   lock = ""
+	services   lock = "services"          // the app, the database and the other units
+	routing    lock = nodeapi.RoutingLock // separate, so that `emergency` never waits for a deploy
+	files      lock = "files"
+	rehearsal  lock = "rehearsal"
+	inspection lock = "inspection"
 )
 
 type operation struct {
@@ -51,6 +56,10 @@ func operations() []operation {
 		command(nodeapi.StartUnits, services, startUnits),
 		query(nodeapi.StopUnits, services, stopUnits),
 		serving(nodeapi.HoldLease.Name, unlocked, holdLease),
+		query(nodeapi.SendAlert, unlocked, watch.SendAlert),
+		download(nodeapi.ReadHistory, watch.ReadHistory),
+		serving(nodeapi.HoldUnderstudy.Name, rehearsal, holdUnderstudy),
+		serving(load.Generate.Name, unlocked, generate),
 
 		upload(nodeapi.PrepareRelease, files, app.PrepareRelease),
 		upload(nodeapi.FillRelease, files, app.FillRelease),
@@ -75,6 +84,8 @@ func operations() []operation {
 		query(nodeapi.Spool, unlocked, mail.Spool),
 		query(nodeapi.TestMail, unlocked, mail.Test),
 		command(nodeapi.PurgeNode, unlocked, cache.Purge),
+		query(nodeapi.FetchPage, unlocked, cache.FetchOwn),
+		query(nodeapi.StrayFiles, unlocked, app.StrayFiles),
 		query(nodeapi.WarmNode, unlocked, cache.WarmNode),
 
 		command(nodeapi.Route, routing, haproxy.Route),
@@ -96,6 +107,7 @@ func operations() []operation {
 		command(nodeapi.SetLeader, unlocked, galera.SetLeader),
 		query(nodeapi.Checksums, unlocked, galera.Checksums),
 		download(nodeapi.DumpDatabase, galera.Dump),
+		query(nodeapi.Inspect, inspection, inspect.Run),
 		query(nodeapi.CountTables, unlocked, galera.CountTables),
 		command(nodeapi.Resign, unlocked, galera.Resign),
 		command(nodeapi.RestartDatabase, services, galera.Restart),

@@ -47,6 +47,9 @@ type DatabaseRoute struct {
 // MainDatabase is where a node's proxy leads to the main cluster's writer.
 const MainDatabase = "127.0.0.1:3306"
 
+// DatabaseSocket is what "localhost" means to a client.
+const DatabaseSocket = "/run/mysqld/mysqld.sock"
+
 // ReplicaConfig is ReplicaFile.
 type ReplicaConfig struct {
 	Address  string        `json:"address"`

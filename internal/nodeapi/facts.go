@@ -64,6 +64,7 @@ type Facts struct {
 	Database    DatabaseFacts
 	Replica     ReplicaFacts
 	RoomOrders  room.Instant // when the latest that it knows were given
+	Vitals      *Vitals      // nil unless its watcher is running
 	LeadsCron   bool         // with an external database
 }
 

@@ -41,6 +41,11 @@ var (
 	StartUnits = Op[[]string, None]{"start-units"}
 	// StopUnits asks units to stop, and returns those that are still finishing their work.
 	StopUnits = Op[[]string, []string]{"stop-units"}
+	// SendAlert fails only if no channel took it, and otherwise returns what went wrong with the others.
+	SendAlert   = Op[Alert, string]{"send-alert"}
+	ReadHistory = Stream[None]{"read-history"}
+	// HoldUnderstudy writes a line once the node's part in a rehearsal is ready, and keeps it as HoldLease does.
+	HoldUnderstudy = Stream[Understudy]{"hold-understudy"}
 )
 
 // HoldLease takes the node's share of the fleet's lock, and answers with a LeaseAnswer as JSON. It keeps the lease
@@ -87,7 +92,10 @@ var (
 	TestMail = Op[Envelope, string]{"test-mail"}
 	// PurgeNode takes a regular expression for URLs.
 	PurgeNode = Op[string, None]{"purge-node"}
-	WarmNode  = Op[Warming, Warmed]{"warm-node"}
+	FetchPage = Op[PageRequest, Fetched]{"fetch-page"}
+	// StrayFiles lists what the app has lately written outside the folders that are kept. Zero means since its release.
+	StrayFiles = Op[time.Duration, []string]{"stray-files"}
+	WarmNode   = Op[Warming, Warmed]{"warm-node"}
 )
 
 // Operations on a balancer.
@@ -119,6 +127,7 @@ var (
 	LockApp     = Op[bool, None]{"lock-app"}
 	SetLeader   = Op[string, None]{"set-leader"}
 	Checksums   = Op[string, Contents]{"checksums"}
+	Inspect     = Op[Inspection, Inspected]{"inspect"}
 	CountTables = Op[string, int]{"count-tables"}
 	// DumpDatabase ends with the notes on what it adapted, as comments.
 	DumpDatabase = Stream[DumpRequest]{"dump-database"}

@@ -23,6 +23,7 @@ const (
 
 	QueueConfigFile = "queue.cfg"
 	QueueMaster     = "/run/primetime-queue/master.sock"
+	QueueSocket     = "/run/primetime-queue/http.sock"
 	BalancerMaster  = "/run/haproxy/master.sock"
 	RoutesFile      = StateDir + "/routes.map"
 	ServersFile     = StateDir + "/servers.cfg"
@@ -33,6 +34,9 @@ const (
 
 	RoomFile    = ConfigDir + "/room.json"
 	StewardFile = ConfigDir + "/steward.json"
+	WatchFile   = ConfigDir + "/watch.json"
+	// HistoryFile has a line of JSON for every ten seconds.
+	HistoryFile = StateDir + "/history.jsonl"
 	CronFile    = ConfigDir + "/cron.json"
 	InboxFile   = ConfigDir + "/inbox.json"
 	MembersFile = ConfigDir + "/members.json"
@@ -59,6 +63,7 @@ const (
 	CachePort     = 6081 // Varnish, for the balancers
 	CacheAdmin    = "127.0.0.1:6083"
 	MonitorPort   = 9200
+	WatchPort     = 9400
 	RoomPort      = 9300
 	InboxPort     = 2525
 	HandoverPort  = 4445
@@ -76,6 +81,7 @@ const (
 	QueueUnit     = "primetime-queue.service"
 	AppUnits      = "primetime-app@*.service"
 	WorkerUnit    = "primetime-worker.service"
+	MailUnit      = "postfix.service"
 	CronUnit      = "primetime-cron.service"
 	DatabaseUnit  = "mariadb.service"
 	MemcachedUnit = "primetime-memcached.service"

@@ -26,6 +26,9 @@ const BackupFolder = "backups"
 // BackupPattern matches the names of Primetime's backups, whole or partial, wherever they were put.
 const BackupPattern = "*.primetime.zip*"
 
+// AccountPattern matches the reports and the logs that are saved beside them.
+const AccountPattern = "*.primetime-*.*"
+
 // Folder is the app's source on this machine, as it will be shipped.
 type Folder struct {
 	Dir      string
@@ -42,7 +45,7 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 	}
 	kept := roles.KeptFolders(project.App)
 	private := map[string]bool{}
-	for _, name := range append(siteKeys(project), project.File, project.App.Secrets, project.TLS.Certificate, BackupFolder) {
+	for _, name := range append(siteKeys(project), project.File, project.App.Secrets, project.Rehearsal.Secrets, project.TLS.Certificate, BackupFolder) {
 		if resolved, err := filepath.EvalSymlinks(project.Path(name)); name != "" && err == nil {
 			private[resolved] = true
 		}
@@ -79,8 +82,9 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 
 func neverShipped(name string, isDir bool) bool {
 	backup, _ := path.Match(BackupPattern, name)
+	account, _ := path.Match(AccountPattern, name)
 	dotenv := !isDir && (name == ".env" || strings.HasPrefix(name, ".env."))
-	return name == ".git" || name == store.Folder || backup || dotenv
+	return name == ".git" || name == store.Folder || backup || account || dotenv
 }
 
 // Select lists the named files and folders, even ignored ones, but never a secret.

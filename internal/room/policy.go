@@ -114,3 +114,14 @@ func (p Policy) state(now Instant) State {
 func (p Policy) span(visitors int) time.Duration {
 	return time.Duration(float64(visitors) / p.perSecond * float64(time.Second))
 }
+
+// Change is an edit to the orders.
+type Change func(orders *Orders, terms Terms)
+
+// Halting pauses the room or calls it sold out, or with no state opens it again.
+func Halting(state State) Change { return func(orders *Orders, _ Terms) { orders.Halt = state } }
+
+// Pacing sets the rate.
+func Pacing(rate Rate) Change {
+	return func(orders *Orders, terms Terms) { orders.Rate, orders.Replaces.Rate = rate, terms.Rate }
+}

@@ -2,6 +2,7 @@ package sqldump
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -174,3 +175,20 @@ func (ts tokens) editDefinitions(edit func(tokens) tokens) tokens {
 	}
 	return append(edited, ts[end:]...)
 }
+
+// Shape is a query with a question mark in place of each value and each list of values, and without its comments.
+func Shape(query string) string {
+	var shape strings.Builder
+	for _, t := range (&lexer{rest: []byte(query), escapes: true}).all() {
+		if t.gap != "" {
+			shape.WriteByte(' ')
+		}
+		if first := t.text[0]; first == '\'' || first == '"' || first >= '0' && first <= '9' {
+			t.text = "?"
+		}
+		shape.WriteString(t.text)
+	}
+	return valueList.ReplaceAllString(strings.TrimSpace(shape.String()), "?")
+}
+
+var valueList = regexp.MustCompile(`\?( ?, ?\?)+`)

@@ -23,13 +23,16 @@ func NewHolder(command string) nodeapi.Holder {
 	return nodeapi.Holder{Who: cmp.Or(os.Getenv("SUDO_USER"), os.Getenv("USER"), "root") + "@" + host, PID: os.Getpid(), Command: command, Since: time.Now()}
 }
 
+// ErrLocked is in every error that Locked returns.
+var ErrLocked = errors.New("the fleet is locked")
+
 // Locked is the error for a command that finds the lock taken. The holder is nil if it has not written its name yet.
 func Locked(holder *nodeapi.Holder) error {
 	by := "another command"
 	if holder != nil {
 		by = holder.String()
 	}
-	return fault.Refused("the fleet is locked by %s; wait for it to end. `status` and `emergency` still work", by)
+	return fault.Refused("%w by %s; wait for it to end. `status` and `emergency` still work", ErrLocked, by)
 }
 
 // Lock takes the fleet's lock. If the process dies the kernel frees it, or in a bucket its lease runs out.

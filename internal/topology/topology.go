@@ -33,6 +33,14 @@ type Group struct {
 // Label is the group's word in hostnames and on the command line.
 func (g Group) Label() string { return cmp.Or(g.Service, string(g.Role)) }
 
+// Title names a cluster in plans and messages.
+func (g Group) Title() string {
+	if g.Service == "" {
+		return "database"
+	}
+	return "shard " + g.Service
+}
+
 // Node identifies one machine. Its name is its hostname.
 type Node struct {
 	Name string `json:"name"`

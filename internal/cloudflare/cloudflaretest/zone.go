@@ -259,6 +259,13 @@ func (z *Zone) api() http.Handler {
 		on("PUT "+place, upload)
 		on("DELETE "+place, discard)
 	}
+	on("GET ACCOUNT/workers/scripts", func(*http.Request, Object) any {
+		var scripts []Object
+		for name := range z.Scripts {
+			scripts = append(scripts, Object{"id": name})
+		}
+		return scripts
+	})
 	var hash string
 	on("POST ACCOUNT/workers/scripts/{name}/assets-upload-session", func(_ *http.Request, body Object) any {
 		wanted := body["manifest"].(Object)["/index.html"].(Object)["hash"].(string)

@@ -23,7 +23,7 @@ func (s slot) get(ctx context.Context, process int, path string, failAt int) err
 	case err != nil:
 		return fmt.Errorf("nothing answers on 127.0.0.1:$PORT (%w)", err)
 	case answer.Code >= failAt:
-		return fmt.Errorf("GET %s with Host: %s answered %d: %s", path, s.app.Host, answer.Code, answer.Start)
+		return fmt.Errorf("GET %s with Host: %s answered %d: %s", path, s.app.Host, answer.Code, answer.Start())
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"sync"
@@ -53,11 +54,11 @@ func warm(ctx context.Context, via *http.Transport, warming nodeapi.Warming) (no
 		}
 		for path, kind := range warming.Paths {
 			fetches.Go(func() error {
-				response, err := system.Fetch(ctx, via, http.MethodGet, varnish+path, http.Header{
-					"Host": {site.Host}, "X-Forwarded-Proto": {site.Scheme}, "X-Forwarded-For": {"127.0.0.1"}, "X-Real-Ip": {"127.0.0.1"},
-					"Accept": {"text/html,*/*"}, "Accept-Encoding": {"gzip"}, "User-Agent": {"primetime-warm"},
-					nodeapi.CacheableHeader: {string(kind)}, nodeapi.AdmittedHeader: {"warm"},
+				header := asVisitor(site)
+				maps.Copy(header, http.Header{
+					"Accept-Encoding": {"gzip"}, "User-Agent": {"primetime-warm"}, nodeapi.CacheableHeader: {string(kind)}, nodeapi.AdmittedHeader: {"warm"},
 				})
+				response, err := system.Fetch(ctx, via, http.MethodGet, varnish+path, header)
 				if err != nil {
 					return err
 				}

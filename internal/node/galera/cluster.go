@@ -11,11 +11,16 @@ import (
 	"github.com/primetime-cli/primetime/internal/sqldump"
 )
 
-const serverSocket = "/run/mysqld/mysqld.sock"
+const serverSocket = nodeapi.DatabaseSocket
 
 // Root logs in to this node's server as root, whom it knows by the socket's peer.
 func Root(database string) *sql.DB {
 	return sqldump.Login{Network: "unix", Address: serverSocket, User: "root", Database: database}.Open()
+}
+
+// AsApp logs in to this node's server as the app.
+func AsApp(accounts nodeapi.Accounts) *sql.DB {
+	return sqldump.Login{Network: "unix", Address: serverSocket, User: nodeapi.AppAccount, Password: accounts.AppPassword, Database: accounts.Database}.Open()
 }
 
 type status struct {

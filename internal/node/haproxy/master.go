@@ -72,17 +72,29 @@ func (m Master) OldWorkers(ctx context.Context) (int, error) {
 	return strings.Count(old, " worker "), err
 }
 
-// Stat is one server's line of `show stat`.
+// Stat is one line of `show stat`.
 type Stat struct {
-	Backend, Server, Status string
-	Requests                int // running or queued
-	Answers                 nodeapi.Tally
+	Backend, Server, Status  string
+	Requests                 int // running or queued
+	Answers                  nodeapi.Tally
+	Queued, Limit, LatencyMS int
+	Passed                   bool // its last health check; it starts as UP before any
 }
 
 // Servers returns the current worker's view of every server.
-func (m Master) Servers(ctx context.Context) (stats []Stat, err error) {
-	const serversOnly = "-1 4 -1"
-	answer, err := m.ask(ctx, "@1 show stat "+serversOnly)
+func (m Master) Servers(ctx context.Context) ([]Stat, error) { return m.stats(ctx, "-1 4 -1") }
+
+// The Server of the lines that are no server's.
+const (
+	Frontend = "FRONTEND"
+	Backend  = "BACKEND"
+)
+
+// Totals returns a line for each frontend and backend.
+func (m Master) Totals(ctx context.Context) ([]Stat, error) { return m.stats(ctx, "-1 3 -1") }
+
+func (m Master) stats(ctx context.Context, selection string) (stats []Stat, err error) {
+	answer, err := m.ask(ctx, "@1 show stat "+selection)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +111,7 @@ func (m Master) Servers(ctx context.Context) (stats []Stat, err error) {
 		failed := number("hrsp_5xx") + number("eresp") // the second counts answers that were broken off
 		stats = append(stats, Stat{row[0], text("svname"), text("status"), number("scur") + number("qcur"), nodeapi.Tally{
 			Requests: failed + number("hrsp_2xx") + number("hrsp_3xx") + number("hrsp_4xx"), Errors: failed,
-		}})
+		}, number("qcur"), number("slim"), number("qtime") + number("ctime") + number("rtime"), strings.Contains(text("check_status"), "OK")})
 	}
 	return stats, nil
 }

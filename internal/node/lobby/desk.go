@@ -101,7 +101,7 @@ func (d *desk) tick(ctx context.Context, config nodeapi.RoomConfig, orders room.
 		}
 		if p := d.peers[address]; !p.busy {
 			p.busy = true
-			go d.greet(ctx, p, Greeting{d.reign, d.cursor})
+			go d.greet(ctx, p, Greeting{Reign: d.reign, Cursor: d.cursor})
 		}
 	}
 	policy := d.orders.Policy(config.Terms)

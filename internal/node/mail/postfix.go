@@ -8,13 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"mime"
-	"mime/quotedprintable"
+	"io/fs"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/alert"
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/wait"
@@ -26,15 +26,8 @@ func Submit(envelope nodeapi.Envelope, subject, body string) error {
 }
 
 func submit(envelope nodeapi.Envelope, id, subject, body string) error {
-	var message bytes.Buffer
-	fmt.Fprintf(&message, "From: %s\nTo: %s\nSubject: %s\nMessage-ID: <%s@%s>\nAuto-Submitted: auto-generated\n"+
-		"MIME-Version: 1.0\nContent-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: quoted-printable\n\n",
-		envelope.From, envelope.To, mime.QEncoding.Encode("utf-8", subject), id, system.Hostname())
-	encoder := quotedprintable.NewWriter(&message)
-	if _, err := io.WriteString(encoder, body+"\n"); errors.Join(err, encoder.Close()) != nil {
-		return err
-	}
-	return system.Stream(context.Background(), &message, nil, "/usr/sbin/sendmail", "-i", "-f", envelope.From, "--", envelope.To)
+	message := bytes.NewReader(alert.Compose(envelope, id, subject, body))
+	return system.Stream(context.Background(), message, nil, "/usr/sbin/sendmail", "-i", "-f", envelope.From, "--", envelope.To)
 }
 
 // Spool counts the mail that has not left the node.
@@ -88,4 +81,23 @@ func Test(ctx context.Context, envelope nodeapi.Envelope) (answer string, err er
 		_, _ = system.Output(context.WithoutCancel(ctx), "postsuper", "-d", queued[1])
 	}
 	return answer, err
+}
+
+// Backlog counts the queue's files, and so starts no program. Deferred mail has failed at least once.
+func Backlog() (waiting, deferred int) {
+	const most = 100_000
+	for _, queue := range []string{"maildrop", "incoming", "active", "deferred"} {
+		deferred = 0
+		_ = filepath.WalkDir("/var/spool/postfix/"+queue, func(_ string, entry fs.DirEntry, err error) error { // files come and go
+			if err == nil && !entry.IsDir() {
+				deferred++
+			}
+			if deferred == most {
+				return fs.SkipAll
+			}
+			return nil
+		})
+		waiting += deferred
+	}
+	return waiting, deferred
 }

@@ -5,17 +5,24 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
 // Direct keeps no connection that would hold up a draining process.
 var Direct = &http.Transport{DisableKeepAlives: true, DisableCompression: true}
 
-// Answer is a response, with the first words of its body.
+// Answer is a response, with a body that may be cut short.
 type Answer struct {
 	Code   int
 	Status string
 	Header http.Header
-	Start  string
+	Body   []byte
+}
+
+// Start is the first words of the body.
+func (a Answer) Start() string {
+	return strings.Join(strings.Fields(string(a.Body[:min(len(a.Body), 400)])), " ")
 }
 
 // Fetch follows no redirect. It reads to the end, because hanging up early would show in the app's log.
@@ -30,7 +37,7 @@ func Fetch(ctx context.Context, via *http.Transport, method, url string, header 
 		return Answer{}, err
 	}
 	defer response.Body.Close()
-	start, _ := io.ReadAll(io.LimitReader(response.Body, 400))
+	body, _ := io.ReadAll(io.LimitReader(response.Body, nodeapi.MaxPageBytes))
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<20)
-	return Answer{response.StatusCode, response.Status, response.Header, strings.Join(strings.Fields(string(start)), " ")}, nil
+	return Answer{response.StatusCode, response.Status, response.Header, body}, nil
 }

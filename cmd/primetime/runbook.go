@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/health"
+	"github.com/primetime-cli/primetime/runbooks"
+)
+
+func (c *cli) runbook() *cobra.Command {
+	return parent("runbook", "Find the runbook for what is wrong, and follow it",
+		&cobra.Command{Use: "list", Short: "List the built-in runbooks, and those in the project's runbooks folder", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+			books := c.runbooks()
+			return c.report(books, func(w io.Writer) {
+				for _, book := range books {
+					fmt.Fprintf(w, "%s\t%s%s\n", book.Name, book.Title, either(book.Own, " (yours)", ""))
+				}
+			})
+		}},
+		&cobra.Command{Use: "show NAME", Short: "Print a runbook, to read or to start your own from", Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
+			book, err := c.findRunbook(args[0])
+			if err == nil {
+				_, err = io.WriteString(c.out, book.Source)
+			}
+			return err
+		}},
+		&cobra.Command{Use: "suggest", Short: "Name the runbooks that the fleet's symptoms call for", Args: cobra.NoArgs, RunE: c.onFleet(looking, c.suggest)},
+		c.runRunbook(), c.undoRunbook(),
+		&cobra.Command{Use: "timeline", Short: "Show what the runbooks have done", Args: cobra.NoArgs, RunE: c.onFleet(looking, func(_ context.Context, f *fleet.Fleet, _ []string) error {
+			entries, err := f.Timeline()
+			if err != nil {
+				return err
+			}
+			return c.report(append([]runbooks.Entry{}, entries...), func(w io.Writer) {
+				fmt.Fprintln(w, "TIME\tWHO\tRUNBOOK\tOUTCOME\tSTEP")
+				for _, e := range entries {
+					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%.160s\n", e.Time.Local().Format(time.DateTime), e.Who, e.Runbook, e.Outcome, strings.Join(strings.Fields(e.Text), " "))
+				}
+			})
+		})})
+}
+
+func (c *cli) runbooks() []*runbooks.Runbook {
+	books, problems := runbooks.All(filepath.Dir(c.file))
+	for _, name := range slices.Sorted(maps.Keys(problems)) {
+		c.progress.Warn(problems[name].Error())
+	}
+	return books
+}
+
+func (c *cli) findRunbook(name string) (*runbooks.Runbook, error) {
+	books, problems := runbooks.All(filepath.Dir(c.file))
+	var names []string
+	for _, book := range books {
+		if names = append(names, book.Name); book.Name == strings.ToLower(name) {
+			return book, nil
+		}
+	}
+	return nil, cmp.Or(problems[strings.ToLower(name)], fault.Usage("there is no runbook named %q; choose from: %s", name, strings.Join(names, ", ")))
+}
+
+type suggestion struct {
+	health.Symptom
+	Runbook string `json:"runbook,omitempty"`
+	inputs  []string
+}
+
+// suggestFor prefers the project's own runbook.
+func suggestFor(books []*runbooks.Runbook, symptom health.Symptom) suggestion {
+	s := suggestion{Symptom: symptom}
+	for _, book := range books {
+		if slices.Contains(book.Treats, symptom.Subject) && (s.Runbook == "" || book.Own) {
+			s.Runbook, s.inputs = book.Name, nil
+			for _, input := range book.Inputs {
+				s.inputs = append(s.inputs, input.Name+"="+either(input.Name == "NODE" && symptom.Node != "", symptom.Node, "..."))
+			}
+		}
+	}
+	return s
+}
+
+func (s suggestion) arguments() string {
+	return strings.Join(append([]string{s.Runbook}, s.inputs...), " ")
+}
+
+func (c *cli) suggest(ctx context.Context, f *fleet.Fleet, _ []string) error {
+	books, suggestions := c.runbooks(), []suggestion{}
+	for _, symptom := range f.Diagnosis(ctx).Symptoms {
+		suggestions = append(suggestions, suggestFor(books, symptom))
+	}
+	return c.report(suggestions, func(w io.Writer) {
+		if len(suggestions) == 0 {
+			fmt.Fprintln(w, "Nothing is wrong that Primetime can see.")
+		}
+		for _, s := range suggestions {
+			advice := "runbook run " + s.arguments()
+			if s.Runbook == "" { // one command is all that these need
+				advice = either(s.Subject == health.OddNode, "node drain ", "node start ") + s.Node
+			}
+			fmt.Fprintf(w, "%s\n  %s %s\n", s.Symptom, c.invocation(), advice)
+		}
+	})
+}
