@@ -23,7 +23,9 @@ for purpose; do
         need mariadbd mariadb-server-core
         need mariadb mariadb-client-core
         need chromium chromium
+        need wrk wrk
         need ip iproute2
+        need systemctl systemd
         need qemu-system-x86_64 qemu-system-x86
         need genisoimage genisoimage
         # Debian has no MySQL, S3 server or EC2 emulator.

@@ -16,3 +16,13 @@ cache:
 cron:
   - {name: sales-report, schedule: "* * * * *", run: python3 tasks.py report}
 mail: {from: shop@example.com, reports_to: ops@example.com}
+rehearsal:
+  audience: 15000
+  within: 5m
+  journeys:
+    - {name: browse, weight: 9, steps: [{get: /}]}
+    - name: buy
+      steps:
+        - get: /account
+        - {submit: /login, fields: {email: "visitor-{n}@example.com"}}
+        - {submit: /checkout, expect: is yours, status: 409}

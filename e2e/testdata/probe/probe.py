@@ -145,6 +145,13 @@ class Probe(BaseHTTPRequestHandler):
             sql(enqueue("upload", query["id"], int(query.get("delay", 0))))
         elif url.path == "/job":
             sql(enqueue(query["kind"], query.get("subject", ""), int(query.get("delay", 0))))
+        elif url.path == "/reach":
+            os.system("echo 'Subject: by sendmail' | /usr/sbin/sendmail buyer@example.com")
+            try:
+                socket.create_connection((query["host"], int(query["port"])), 2).close()
+                text = "reached"
+            except OSError:
+                text = "blocked"
         elif url.path == "/environment":
             text = environment()
         elif url.path == "/headers":

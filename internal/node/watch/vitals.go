@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -181,13 +182,17 @@ func (s *sampler) sampleDatabase(ctx context.Context, v *nodeapi.Vitals, now *co
 		})
 }
 
+// fullestDisk goes by the share that is used, unless one is too full.
 func fullestDisk() (fullest nodeapi.Disk) {
+	room := func(disk nodeapi.Disk) float64 {
+		return float64(disk.Free)/float64(disk.Size) + min(1, math.Floor(disk.Spare()))
+	}
 	for _, path := range []string{"/", "/var/log", "/var/lib/mysql", "/var/spool/postfix", nodeapi.KeptDir, "/tmp"} {
 		var usage unix.Statfs_t
 		if unix.Statfs(path, &usage) != nil {
 			continue
 		}
-		if disk := (nodeapi.Disk{Path: path, Free: usage.Bavail * uint64(usage.Bsize), Size: usage.Blocks * uint64(usage.Bsize)}); fullest.Path == "" || disk.Spare() < 0.99*fullest.Spare() {
+		if disk := (nodeapi.Disk{Path: path, Free: usage.Bavail * uint64(usage.Bsize), Size: usage.Blocks * uint64(usage.Bsize)}); fullest.Path == "" || disk.Size != fullest.Size && room(disk) < room(fullest) {
 			fullest = disk
 		}
 	}
