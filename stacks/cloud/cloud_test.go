@@ -123,7 +123,7 @@ func (f *fleet) bake(id string) {
 	seed := credentials.NewSeed()
 	builder, err := f.Images().StartBuilder(f.t.Context(), "", stacks.Identity{HostKey: seed.HostKey("builder", 0).Private(), AuthorizedKey: seed.OperatorKey().Public()})
 	must(f.t, err)
-	must(f.t, errors.Join(builder.Snapshot(f.t.Context(), id, "release 1 of shop"), builder.Close()))
+	must(f.t, errors.Join(builder.Snapshot(f.t.Context(), id, "packages:"+strings.Repeat(" libfoo", 60)), builder.Close()))
 }
 
 func (f *fleet) down() {

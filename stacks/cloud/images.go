@@ -126,7 +126,7 @@ func (b *builder) Snapshot(ctx context.Context, id, label string) error {
 				return err
 			}
 		}
-		return b.driver.Capture(ctx, *server, id, label)
+		return b.driver.Capture(ctx, *server, id, fmt.Sprintf("%.100s", label)) // a list of packages can outgrow a cloud's field
 	})
 }
 

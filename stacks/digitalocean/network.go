@@ -47,7 +47,8 @@ func (d *driver) Prepare(ctx context.Context, login []byte) (string, error) {
 	}, func() error {
 		// These firewalls filter private traffic too, and deny whatever they do not list, even outbound.
 		rules := godo.FirewallRequest{Name: name, InboundRules: fromAnywhere(22)}
-		for protocol, ports := range map[string]string{"tcp": "1-65535", "udp": "1-65535", "icmp": ""} { // the documented "0" has been refused
+		const ports = "1-65535" // the documented "0" has been refused
+		for _, protocol := range []string{"tcp", "udp"} {
 			rules.InboundRules = append(rules.InboundRules, godo.InboundRule{Protocol: protocol, PortRange: ports, Sources: &godo.Sources{Tags: []string{d.fleetTag()}}})
 			rules.OutboundRules = append(rules.OutboundRules, godo.OutboundRule{Protocol: protocol, PortRange: ports, Destinations: &godo.Destinations{Addresses: anywhere()}})
 		}

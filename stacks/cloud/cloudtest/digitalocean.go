@@ -37,7 +37,6 @@ func (d *digitalOcean) check(api http.Handler) http.Handler {
 		Mend: func(components *openapi3.Components) {
 			status := components.Schemas["droplet"].Value.Properties["status"].Value // YAML has read off as false
 			status.Enum = append(status.Enum, "off")
-			components.Schemas["firewall_rule_base"].Value.Required = []string{"protocol"} // doctl sends no ports for ICMP
 		},
 	}.Check(d.t, api)
 }
