@@ -1,26 +1,23 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
+	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/primetime-cli/primetime/internal/dashboard"
+	"github.com/primetime-cli/primetime/internal/fleet"
 	"github.com/primetime-cli/primetime/internal/report"
 	"github.com/primetime-cli/primetime/internal/topology"
-
-	"cmp"
-	"context"
-	"fmt"
-	"io"
-	"strings"
-
-	"github.com/spf13/cobra"
-
-	"github.com/primetime-cli/primetime/internal/fleet"
 )
 
 func (c *cli) status() *cobra.Command {

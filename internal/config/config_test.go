@@ -60,7 +60,7 @@ func TestValuesAreReadAsWritten(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := fmt.Sprintln(p.Domain, p.App.Shared, p.App.Env, p.App.MaxUpload, p.Database, p.Balancer.Nodes, p.Cache.TTL.D(), p.Sender(), p.Secrets, len(p.Warnings))
-	if want := "shop.example.com [uploads] map[ON:no VERSION:1.10 ZIP:01234] 1073741824 {5 2cpu-4gb false [] []} 1 1m30s shop@example.com map[KEY:1] 3\n"; got != want {
+	if want := "shop.example.com [uploads] map[ON:no VERSION:1.10 ZIP:01234] 1073741824 {5 2cpu-4gb false [] []} 1 1m30s shop@example.com map[KEY:1] 2\n"; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 	stored, _ := json.Marshal(p.Config)
@@ -145,10 +145,19 @@ func TestProblemsNameLineKeyAndRemedy(t *testing.T) {
 		"name: shop\napp: {runtime: gunicorn}":                                                                           "app.entry: must name the WSGI application",
 		"name: shop\napp: {runtime: pumma}":                                                                              `did you mean "puma"?`,
 		"name:\u00a0shop\napp:\n  web: x":                                                                                "no-break space",
-		minimal + "---\nname: other":                                                                                     "second YAML document",
-		minimal + "event: {schedule: [{at: \"2027-11-07 01:30\", down: true}]}":                                          "event.timezone: is required",
-		minimal + "mail: {provider: sendgrid}\nprovider: {forward: [\"smtp.sendgrid.net:2525\"]}":                        "set SMTP_PASSWORD",
-		minimal + strings.Repeat("#", 2<<20):                                                                             "over the limit of 1.0 MiB",
+		minimal + "event: {timezone: America/New_York, schedule: [{at: 2027-11-07 01:30, down: true}]}":                  `write "2027-11-07 01:30 -04:00" or "2027-11-07 01:30 -05:00"`,
+		minimal + "event: {timezone: UTC, schedule: [{at: 03/05/2027 17:00, scale: 2}]}":                                 "is not a time",
+		minimal + "event: {timezone: UTC, schedule: [{at: 2027-03-05 17:00, scale: 2}, {at: '2027-03-05T18:00+01:00', scale: 3}]}": "the same time",
+		minimal + "event: {autoscale: {min: 4, max: 2}}":                                          "event.autoscale.max",
+		minimal + "event: {backup_to: /mnt/disk}":                                                 "not a place in a bucket",
+		minimal + "alerts: {webhook_secret: 'https://a.example/x'}":                               "is not a variable's name",
+		minimal + "rehearsal: {journeys: [{steps: [{submit: /buy}]}]}":                            "start with a get",
+		minimal + "rehearsal: {journeys: [{steps: [{get: 'https://a.example/'}]}]}":               "not a URL path",
+		minimal + "  secrets: .env\nrehearsal: {secrets: ./.env}":                                 "is the app's own file",
+		minimal + "---\nname: other":                                                              "second YAML document",
+		minimal + "event: {schedule: [{at: \"2027-11-07 01:30\", down: true}]}":                   "event.timezone: is required",
+		minimal + "mail: {provider: sendgrid}\nprovider: {forward: [\"smtp.sendgrid.net:2525\"]}": "set SMTP_PASSWORD",
+		minimal + strings.Repeat("#", 2<<20):                                                      "over the limit of 1.0 MiB",
 	} {
 		_, err := load(t, text, "")
 		if problems, _ := errors.AsType[Problems](err); len(problems) != 1 || !strings.Contains(err.Error(), want) {

@@ -258,8 +258,10 @@ func (c *checker) buckets() {
 	} else if !path.IsAbs(p.Backups.To) || fleetingFolder.MatchString(path.Clean(p.Backups.To)) {
 		c.fail("backups.to", "%q is neither s3://BUCKET/PREFIX nor a lasting folder on the database nodes; write a folder like /var/backups/primetime", p.Backups.To)
 	}
-	if p.Event.BackupTo != "" {
+	if to := p.Event.BackupTo; strings.HasPrefix(to, "s3://") {
 		check("event.backup_to", *p.TeardownBucket(p.Secrets))
+	} else if to != "" {
+		c.fail("event.backup_to", "%q is not a place in a bucket, and nothing else outlives both the fleet and the timer's machine; write it like s3://BUCKET/PREFIX", to)
 	}
 	if p.Uploads.Bucket != "" {
 		check("uploads.bucket", p.Bucket(p.Uploads.Bucket, p.Secrets))

@@ -160,7 +160,4 @@ func (c *checker) event() {
 		c.between("event.autoscale.min", auto.Min, 1, MaxWebNodes)
 		c.between("event.autoscale.max", auto.Max, max(1, auto.Min), MaxWebNodes)
 	}
-	if to := p.Event.BackupTo; to != "" && !strings.HasPrefix(to, "s3://") {
-		c.fail("event.backup_to", "%q is not a place in a bucket, and nothing else outlives both the fleet and the timer's machine; write it like s3://BUCKET/PREFIX", to)
-	}
 }

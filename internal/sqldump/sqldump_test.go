@@ -118,3 +118,10 @@ func TestOnlySyntaxIsAdapted(t *testing.T) {
 		}
 	}
 }
+
+func TestAShapeHoldsNoValue(t *testing.T) {
+	const query = "SELECT /* user 7 */ `a1` FROM t2 WHERE mail = 'it''s\\'@x' AND id IN (1, 2,3) AND k = \"key\""
+	if got, want := Shape(query), "SELECT `a1` FROM t2 WHERE mail = ? AND id IN (?) AND k = ?"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
