@@ -9,14 +9,36 @@ export PRIMETIME_BINARY := $(CURDIR)/bin/primetime
 LINTER := bin/golangci-lint
 LINTER_VERSION := v2.15.0
 
-.PHONY: build demo test drills bench live-test lint conformance
+PACKAGING := cmd/primetime/packaging
+PREFIX := /usr/local
+TARGETS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+# Rented nodes are x86, and a local fleet's are of the CLI's own kind.
+NODES := $(sort amd64 $(ARCH))
+
+.PHONY: build install dist demo test drills bench live-test lint conformance
 
 build:
-	for arch in $(sort amd64 $(ARCH)); do \
+	rm -f $(filter-out $(NODES:%=internal/nodebin/dist/%.gz),$(wildcard internal/nodebin/dist/*.gz))
+	for arch in $(NODES); do \
 		GOOS=linux GOARCH=$$arch $(GO_BUILD) -ldflags='-s -w' -o bin/primetime-node ./cmd/primetime-node && \
 		gzip -n -1 <bin/primetime-node >internal/nodebin/dist/$$arch.gz || exit; \
 	done
 	$(GO_BUILD) -ldflags='-s -w' -o bin/primetime ./cmd/primetime
+
+# The old program is removed first, since it may be running.
+install: build
+	$(PACKAGING)/stage.sh bin/primetime bin/stage
+	if mkdir -p $(PREFIX)/bin 2>/dev/null && [ -w $(PREFIX)/bin ]; then as=; else as=$(SUDO); fi; \
+		$$as mkdir -p $(PREFIX) && $$as rm -f $(PREFIX)/bin/primetime && $$as cp -R bin/stage/bin bin/stage/share $(PREFIX)
+
+dist: NODES := $(sort $(NODES) $(patsubst linux_%,%,$(filter linux_%,$(TARGETS))))
+dist: build
+	rm -rf dist && mkdir dist
+	for target in $(TARGETS); do \
+		GOOS=$${target%_*} GOARCH=$${target#*_} $(GO_BUILD) -ldflags='-s -w' -o bin/primetime-$$target ./cmd/primetime && \
+		$(PACKAGING)/pack.sh bin/primetime-$$target $${target%_*} $${target#*_} || exit; \
+	done
+	cd dist && sha256sum primetime_* >SHA256SUMS
 
 demo: build
 	@$(SUDO) e2e/install-tools.sh host
@@ -32,7 +54,7 @@ drills: build
 
 bench: build
 	@$(SUDO) e2e/install-tools.sh host test bench
-	$(GO_TEST) -tags bench -run '^TestBench$(BENCH)' -v -timeout 120m ./e2e
+	$(GO_TEST) -p 1 -tags bench -run '^TestBench$(BENCH)' -v -timeout 120m ./stacks/cloud ./e2e
 
 # This makes real servers, and is billed.
 live-test: build

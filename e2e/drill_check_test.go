@@ -98,12 +98,12 @@ func TestDrillCheckShop(t *testing.T) {
 		scene{"queues that no worker serves", func(f *fleet) {
 			f.sql("INSERT INTO jobs (queue, kind, subject) VALUES ('mailers', 'receipt', 1), ('shop-web-9', 'receipt', 1), ('shop-web-9', 'receipt', 2)")
 			f.sh("web-3", "systemctl stop primetime-worker")
-			f.expectFaults("queues", `1 jobs are due on the queue "mailers"`, "queues", `2 jobs are due on the queue "shop-web-9"`, "queues", "worker of queue shop-web-3", "nodes", "primetime-worker")
+			f.expectFaults("queues", `queue "mailers", which has 1 due`, "queues", `queue "shop-web-9", which has 2 due`, "queues", "worker of queue shop-web-3", "nodes", "primetime-worker")
 			f.sql("DELETE FROM jobs")
 			f.sh("web-3", "systemctl start primetime-worker")
 		}},
 		scene{"mail from one node", func(f *fleet) {
-			f.sh("web-2", "postconf -e 'relayhost = [127.0.0.1]:9'; systemctl reload postfix")
+			f.sh("web-2", "postconf -e 'relayhost = [127.0.0.1]:9'; systemctl restart postfix")
 			f.expectFaults("mail", "shop-web-2 cannot send")
 			f.up()
 			f.sh("web-2", "postqueue -f")
@@ -213,7 +213,7 @@ func TestDrillCheckRedmine(t *testing.T) {
 	admin.submit("/projects/new", "/projects", url.Values{"project[name]": {"Launch"}, "project[identifier]": {"launch"}})
 	f.sql("INSERT INTO settings (name, value, updated_on) VALUES ('login_required', '0', NOW())")
 	f.confirmCheck()
-	contains(t, f.examine("ok")["queries"], "runs of: SELECT")
+	contains(t, f.examine("ok")["queries"], " of: SELECT")
 
 	f.write("primetime.yaml", string(must(os.ReadFile(f.path("primetime.yaml"))))+`rehearsal:
   latency: 10s

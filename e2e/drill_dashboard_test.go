@@ -92,9 +92,9 @@ func (b browser) await(selector, phrase string) time.Duration {
 }
 
 // expectDrawn also fails for a page that is wider than its window, or that fetches anything from elsewhere.
-func (b browser) expectDrawn(name string, charts int) {
+func (b browser) expectDrawn(name string) {
 	b.t.Helper()
-	equal(b.t, name+": charts with a line", b.value("[...document.querySelectorAll('svg')].filter(svg => svg.querySelector('.stroke').getTotalLength() > 20).length"), fmt.Sprint(charts))
+	equal(b.t, name+": charts with a line", b.value("[...document.querySelectorAll('svg')].filter(svg => svg.querySelector('.stroke').getTotalLength() > 20).length"), "4")
 	equal(b.t, name+": too wide", b.value("document.documentElement.scrollWidth > innerWidth"), "false")
 	equal(b.t, name+": fetched from elsewhere", b.value("performance.getEntriesByType('resource').filter(r => !r.name.startsWith('http://127.0.0.1:')).length"), "0")
 	picture := drive(b, chromedp.FullScreenshot(100))
@@ -131,7 +131,7 @@ func TestDrillDashboard(t *testing.T) {
 		return waiting > 30
 	})
 	equal(t, "front pages on the wall", b.count("#wall iframe"), 6)
-	b.expectDrawn("dashboard", 4)
+	b.expectDrawn("dashboard")
 	crowd.Wait()
 
 	t.Log("the controls")
@@ -167,7 +167,7 @@ func TestDrillDashboard(t *testing.T) {
 
 	b.open("file://"+v.Report, 1200, 900)
 	contains(t, b.text(".lead"), "6 web nodes hold")
-	b.expectDrawn("rehearsal", 4)
+	b.expectDrawn("rehearsal")
 
 	t.Log("fifty web nodes, of which some are dead, hung or odd")
 	b.open(address, 1500, 950)
@@ -191,7 +191,7 @@ func TestDrillDashboard(t *testing.T) {
 	})(performance.now(), "", performance.now()))`)
 	time.Sleep(20 * time.Second)
 	worst := decode[struct{ Stall, Age float64 }](t, b.value("JSON.stringify(worst)"))
-	b.expectDrawn("dashboard-50", 4)
+	b.expectDrawn("dashboard-50")
 	began := time.Now()
 	click("emergency on")
 	eventually(t, 10*time.Second, "the emergency page", f.visitor().answers(http.StatusServiceUnavailable))
@@ -201,7 +201,7 @@ func TestDrillDashboard(t *testing.T) {
 		t.Error("the dashboard is not responsive")
 	}
 	drive(b, chromedp.EmulateViewport(390, 844))
-	b.expectDrawn("dashboard-phone", 4)
+	b.expectDrawn("dashboard-phone")
 
 	watch := f.command("status", "--watch", "--json")
 	lines := json.NewDecoder(must(watch.StdoutPipe()))

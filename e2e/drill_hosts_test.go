@@ -113,7 +113,7 @@ func TestDrillProviderHosts(t *testing.T) {
 	check(t, err)
 
 	conform(f, g)
-	f.expectClosed("198.18.1.2", 3306, 4567)
+	f.expectSealed()
 	f.expect(3, words("scale 3"), "no host is free for suite-web-3")
 	finishSuite(f)
 	for i := range before {

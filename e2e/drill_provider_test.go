@@ -8,10 +8,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks/cloud/cloudtest"
 )
 
@@ -38,12 +40,22 @@ func (f *fleet) killWhen(what string, happened func() bool, args ...string) {
 	_ = cmd.Wait()
 }
 
-func (f *fleet) expectClosed(address string, ports ...int) {
-	for _, port := range ports {
-		if conn, err := f.lab.dial(fmt.Sprint(address, ":", port)); err == nil {
-			conn.Close()
-			f.t.Errorf("%s answers on port %d from outside", address, port)
+// expectSealed dials, from outside, every port that anything on a node listens on.
+func (f *fleet) expectSealed() {
+	for _, node := range f.status().Nodes {
+		address, open := find(f.t, `(198\.18\.[\d.]+)/16`, f.sh(node.Name, "ip -o address")), sync.Map{}
+		_ = wait.Each(sortedLines(f.sh(node.Name, "ss -Hltn")), func(listener string) error {
+			port := words(listener)[3][strings.LastIndexByte(words(listener)[3], ':'):]
+			if conn, err := f.lab.dial(address + port); err == nil {
+				open.Store(port, conn.Close())
+			}
+			return nil
+		})
+		var ports []string
+		for port := range open.Range {
+			ports = append(ports, fmt.Sprint(port))
 		}
+		same(f.t, "what answers outside "+node.Name, ports, words(":22"+map[string]string{"balancer": " :80"}[node.Role]))
 	}
 }
 
@@ -60,7 +72,7 @@ func onCloud(t *testing.T, kind config.ProviderKind, widest int) {
 	conform(f, g)
 	equal(t, "servers", len(world.Servers()), 3)
 	// The stand-in does not filter, so this is the nodes' own firewall.
-	f.expectClosed(world.Servers()[slices.IndexFunc(world.Servers(), func(s cloudtest.Server) bool { return strings.Contains(s.Name, "-db-") })].Public, 3306, 4567)
+	f.expectSealed()
 
 	t.Log("the night needs no cloud API")
 	f.env = append(slices.Clone(world.Env), "HCLOUD_TOKEN=revoked", "DIGITALOCEAN_TOKEN=revoked", "AWS_ACCESS_KEY_ID=revoked")

@@ -31,7 +31,7 @@ func within(t *testing.T, what string, got, want, share float64) {
 	}
 }
 
-func (f *fleet) wrk(connections int, path string) (rate, medianMS float64) {
+func (f *fleet) measureByWrk(connections int, path string) (rate, medianMS float64) {
 	output := string(must(exec.Command("wrk", "--threads=1", fmt.Sprint("--connections=", connections), "--duration=10s", "--latency", f.url+path).Output()))
 	return must(strconv.ParseFloat(find(f.t, `Requests/sec:\s+([\d.]+)`, output), 64)), must(strconv.ParseFloat(find(f.t, `50%\s+([\d.]+)ms`, output), 64))
 }
@@ -45,9 +45,9 @@ func TestDrillRehearsalPredicts(t *testing.T) {
 	equal(t, "the first bottleneck", v.Bottleneck, "web nodes")
 	equal(t, "two nodes hold", v.Holds, false)
 
-	most, _ := f.wrk(8, path)
+	most, _ := f.measureByWrk(8, path)
 	within(t, "capacity, and wrk's highest rate", v.Capacity, most, 0.1)
-	rate, latency := f.wrk(1, path)
+	rate, latency := f.measureByWrk(1, path)
 	same := f.rehearse(fmt.Sprintf("--rate %.1f --ramp 0s --hold 10s", rate)).Burst
 	within(t, "the rate, and wrk's", same.Requests, rate, 0.1)
 	within(t, "the median latency, and wrk's", same.Median, latency, 0.1)

@@ -199,7 +199,7 @@ func TestDrillRunbooks(t *testing.T) {
 	b.open("file://"+page, 1200, 900)
 	contains(t, b.text("#incidents"), "queueing for the app", "cure-balancer-1: it does not answer")
 	contains(t, b.text("#releases"), "rolled back")
-	b.expectDrawn("report", 4)
+	b.expectDrawn("report")
 	equal(t, "the report holds the webhook's address", strings.Contains(string(must(os.ReadFile(page))), "secret-path"), false)
 }
 

@@ -75,9 +75,8 @@ func (h *webhook) count(phrase string) int {
 	return strings.Count(strings.Join(h.heard, "\n"), phrase)
 }
 
-// armTimer runs a real systemd user manager, and has `schedule install` arm it. The two mounts play a host that
-// systemd has booted, with a user who may linger.
-func (f *fleet) armTimer() (units string) {
+// startSystemd runs a real user manager. Its mount plays a host that systemd has booted.
+func (f *fleet) startSystemd() (units string) {
 	t, config, runtime := f.t, f.t.TempDir(), f.t.TempDir()
 	env := []string{"XDG_CONFIG_HOME=" + config, "XDG_RUNTIME_DIR=" + runtime, "DBUS_SESSION_BUS_ADDRESS="}
 	name := "primetime-test-" + strings.ToLower(rand.Text()[:8])
@@ -92,14 +91,23 @@ func (f *fleet) armTimer() (units string) {
 	manager.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+config)
 	check(t, container.Start(manager, group))
 	f.env = append(f.env, env...)
-	install := f.command("schedule", "install", "--every", "2s")
-	install.Path, install.Args = must(exec.LookPath("unshare")), append([]string{"unshare", "--mount", "sh", "-ec",
-		`mount -t tmpfs none /var/lib/systemd; mkdir /var/lib/systemd/linger; touch /var/lib/systemd/linger/root; exec "$@"`, "sh"}, install.Args...)
-	r := f.finish(install)
-	if r.code != 0 {
-		t.Fatalf("schedule install: %+v", r)
-	}
 	return filepath.Join(config, "systemd", "user")
+}
+
+// lingering runs a command as on a host where the user may linger.
+func (f *fleet) lingering(cmd *exec.Cmd) {
+	f.t.Helper()
+	cmd.Path, cmd.Args = must(exec.LookPath("unshare")), append([]string{"unshare", "--mount", "sh", "-ec",
+		`mount -t tmpfs none /var/lib/systemd; mkdir /var/lib/systemd/linger; touch /var/lib/systemd/linger/root; exec "$@"`, "sh"}, cmd.Args...)
+	if r := f.finish(cmd); r.code != 0 {
+		f.t.Fatalf("%s: %+v", cmd, r)
+	}
+}
+
+func (f *fleet) armTimer() (units string) {
+	units = f.startSystemd()
+	f.lingering(f.command("schedule", "install", "--every", "2s"))
+	return units
 }
 
 func newEvent(t *testing.T, name string, event func() string) (*fleet, *webhook) {
@@ -193,7 +201,7 @@ func TestDrillScheduleInTrouble(t *testing.T) {
 	f.expectShape(1, 1, 1)
 	equal(t, "the database", fmt.Sprint(f.events("order")), "[one]")
 	f.visitor().get("/")
-	f.sql("DROP TABLE broken")
+	f.sh("db-1", "install --owner=mysql /dev/null /var/lib/mysql/late/broken.MYD; mariadb late -e 'DROP TABLE broken'")
 	hook.await(t, "is torn down")
 	equal(t, "the postponement held", time.Since(postponed) > 25*time.Second, true)
 	f.expectNothingLeft()

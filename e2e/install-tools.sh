@@ -28,6 +28,9 @@ for purpose; do
         need systemctl systemd
         need qemu-system-x86_64 qemu-system-x86
         need genisoimage genisoimage
+        need sudo sudo
+        need openssl openssl
+        need ansible ansible-core
         # Debian has no MySQL, S3 server or EC2 emulator.
         conda=/var/cache/primetime-test
         [ -x $conda/mysql/bin/mysqld ] || micromamba create -q -y -p $conda/mysql -c conda-forge mysql-server=8 mysql-client=8

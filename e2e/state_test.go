@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -90,4 +91,18 @@ func TestBadUsage(t *testing.T) {
 	cmd.Path, cmd.Dir, cmd.Env = public+"/primetime", public, []string{"HOME=" + public, "PATH=" + public}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 23456, Gid: 23456}}
 	equal(t, "result", f.finish(cmd), result{"", "error: the local provider needs root; run this command with sudo\n", 1})
+}
+
+func TestStagingSharesNothingButTheConfig(t *testing.T) {
+	f := newProbe(t, "twin", smallest)
+	f.up()
+	t.Cleanup(func() { f.run("-e", "staging", "down", "--yes", "--discard-data") })
+	staging := &visitor{t, decode[status](t, f.run("-e", "staging", "up", "--json")).URL, http.DefaultClient}
+	f.rememberID()
+	staging.expect(http.StatusOK, http.MethodPost, "/order?id=trial", "")
+	f.run("-e", "staging", "emergency", "on")
+	f.visitor().expect(http.StatusOK, http.MethodPost, "/order?id=real", "")
+	equal(t, "production's orders", strings.Join(f.events("order"), " "), "real")
+	equal(t, "production's log knows of staging", strings.Contains(f.run("audit"), "emergency"), false)
+	equal(t, "fleets with keys of their own", len(f.ids), 2)
 }

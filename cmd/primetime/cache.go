@@ -37,7 +37,9 @@ func (c *cli) cache() *cobra.Command {
 			}),
 		},
 		&cobra.Command{
-			Use: "warm [PATH...]", Short: "Fetch pages into the caches of every web node and balancer", Args: paths(true),
+			Use: "warm [PATH...]", Short: "Fetch pages into the caches of every web node and balancer",
+			Example: "  primetime cache warm\n  primetime cache warm /products/kettle",
+			Args:    paths(true),
 			RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 				warmed, err := f.Warm(ctx, args)
 				if err != nil {

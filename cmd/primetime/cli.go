@@ -137,10 +137,16 @@ func act(ctx context.Context, f *fleet.Fleet, level reach, run func(context.Cont
 	if level == looking {
 		return run(ctx)
 	}
-	return f.Act(ctx, urlPassword.ReplaceAllString(shell.Join(os.Args[1:]...), "$1:[secret]@"), run)
+	args := os.Args[1:]
+	for len(args) > 2 && (args[0] == "--file" || args[0] == "--environment") { // as runbooks and timers name the fleet, whose own log this is
+		args = args[2:]
+	}
+	return f.Act(ctx, withoutPassword(shell.Join(args...)), run)
 }
 
 var urlPassword = regexp.MustCompile(`(://[^:/@\s]*):\S*@`)
+
+func withoutPassword(text string) string { return urlPassword.ReplaceAllString(text, "$1:[secret]@") }
 
 // report prints a result: as JSON if asked to, and otherwise as text, with tabs making columns.
 func (c *cli) report(result any, text func(w io.Writer)) error {

@@ -15,6 +15,7 @@ func (c *cli) dashboard() *cobra.Command {
 	var port uint16
 	command := &cobra.Command{
 		Use: "dashboard", Short: "Serve a live page of the fleet on this machine, until Ctrl-C", Args: cobra.NoArgs,
+		Example: "  primetime dashboard --port 8800",
 		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			books := c.runbooks()
 			d, err := dashboard.Listen(f, int(port), func(symptom health.Symptom) string { return strings.TrimSpace(suggestFor(books, symptom).arguments()) })

@@ -40,6 +40,7 @@ func (c *cli) dbShell() *cobra.Command {
 func (c *cli) dbBackups() *cobra.Command {
 	return &cobra.Command{
 		Use: "backups [NAME]", Short: "List the scheduled backups, or copy one to this machine", Args: cobra.MaximumNArgs(1),
+		Example: "  primetime db backups\n  primetime db backups shop-db-d355f6-20270305-170000.primetime.zip",
 		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			if len(args) > 0 {
 				path, err := f.FetchBackup(ctx, args[0])
@@ -70,6 +71,7 @@ func (c *cli) dbRecover() *cobra.Command {
 	var discard bool
 	command := &cobra.Command{
 		Use: "recover", Short: "Restart a crashed cluster from its most advanced node", Args: cobra.NoArgs,
+		Example: "  primetime db recover",
 		RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			recovered, err := f.Recover(ctx, discard, c.asker(ctx))
 			if err != nil {

@@ -44,6 +44,7 @@ func (c *cli) loading(command *cobra.Command, load func(context.Context, *fleet.
 func (c *cli) dbRestore() *cobra.Command {
 	command := &cobra.Command{
 		Use: "restore BACKUP", Short: "Put back the databases of a backup: a file, or one that `db backups` lists",
+		Example: "  primetime db restore backups/shop-20270308-150000.primetime.zip --check",
 	}
 	return c.loading(command, func(ctx context.Context, f *fleet.Fleet, options fleet.LoadOptions) (fleet.Loaded, error) {
 		return f.RestoreDatabases(ctx, command.Flags().Arg(0), options)

@@ -20,6 +20,7 @@ import (
 func (c *cli) demo() *cobra.Command {
 	return &cobra.Command{
 		Use: "demo [FOLDER]", Short: "Write the sample shop to a folder, by default primetime-demo, and bring it up", Args: cobra.MaximumNArgs(1),
+		Example: "  primetime demo\n  primetime demo ~/shop",
 		RunE: func(command *cobra.Command, args []string) error {
 			if !command.Flags().Changed("file") {
 				c.file = filepath.Join(append(args, "primetime-demo")[0], "primetime.yaml")

@@ -31,6 +31,7 @@ func (c *cli) deploy() *cobra.Command {
 func (c *cli) rollback() *cobra.Command {
 	return &cobra.Command{
 		Use: "rollback [VERSION]", Short: "Go back to the last good release, or to the one named", Args: cobra.MaximumNArgs(1),
+		Example: "  primetime rollback\n  primetime rollback 1.4.0",
 		RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			changed, err := f.Rollback(ctx, append(args, "")[0])
 			return c.reportRelease(ctx, f, changed, err)

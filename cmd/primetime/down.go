@@ -20,7 +20,8 @@ func (c *cli) down() *cobra.Command {
 	var id string
 	command := &cobra.Command{
 		Use: "down", Short: "Save the data, prove the copy, and destroy the fleet", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return c.runDown(command, options, id) },
+		Example: "  primetime down\n  primetime down --backup-dir ~/vault --dns-back",
+		RunE:    func(command *cobra.Command, _ []string) error { return c.runDown(command, options, id) },
 	}
 	command.Flags().StringVar(&options.BackupDir, "backup-dir", "", "the `FOLDER` for the backup (default: backups, beside the config)")
 	command.Flags().BoolVar(&options.DNSBack, "dns-back", false, "the old host has the final data, so lead DNS back to it")

@@ -11,6 +11,7 @@ import (
 func (c *cli) leader() *cobra.Command {
 	return &cobra.Command{
 		Use: "leader [NODE]", Short: "Show which web node runs cron, or move it to another", Args: cobra.MaximumNArgs(1),
+		Example: "  primetime leader\n  primetime leader web-2",
 		RunE: func(command *cobra.Command, args []string) error {
 			level := looking
 			if len(args) > 0 {

@@ -24,7 +24,8 @@ func (c *cli) mail() *cobra.Command {
 	return parent("mail", "Test the relay, and read caught mail",
 		&cobra.Command{
 			Use: "test [ADDRESS]", Short: "Send a mail from every web node, by default to mail.reports_to",
-			Args: cobra.MaximumNArgs(1), RunE: c.onFleet(looking, c.testMail),
+			Example: "  primetime mail test me@example.com",
+			Args:    cobra.MaximumNArgs(1), RunE: c.onFleet(looking, c.testMail),
 		},
 		&cobra.Command{
 			Use: "inbox", Short: "Show the mail that was caught in place of being relayed",

@@ -60,16 +60,17 @@ func (c *cli) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Getting ready", c.demo(), c.initialise(), c.validate(), c.image())
+	group("Getting ready", c.demo(), c.initialise(), c.validate(), c.schema(), c.image())
 	group("The fleet", c.plan(), c.up(), c.scale(), c.goLive(), c.cost(), c.state(), c.down())
 	group("Releases", c.deploy(), c.rollback(), c.releases(), c.run(), c.audit())
-	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.mail())
+	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.inventory(), c.mail())
 	group("Data", c.db(), c.uploads())
 	group("The edge", c.cache(), c.tls(), c.dns())
 	group("Before the night", c.check(), c.rehearse(), c.schedule())
 	group("On the night", c.dashboard(), c.runbook(), c.expect(), c.emergency(), c.room(), c.node(), c.leader(), c.eventReport())
-	root.AddCommand(c.sshProxy())
+	root.AddCommand(c.version(), c.sshProxy())
 	root.AddCommand(platformCommands()...)
+	c.addCompletions(root)
 	return root
 }
 

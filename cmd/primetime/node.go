@@ -10,7 +10,7 @@ import (
 
 func (c *cli) node() *cobra.Command {
 	verb := func(name, short string, level reach, run func(*fleet.Fleet, context.Context, string) error) *cobra.Command {
-		return &cobra.Command{Use: name + " NODE", Short: short, Args: cobra.ExactArgs(1), RunE: c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) error {
+		return &cobra.Command{Use: name + " NODE", Short: short, Example: "  primetime node " + name + " web-2", Args: cobra.ExactArgs(1), RunE: c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			if err := run(f, ctx, args[0]); err != nil {
 				return err
 			}
@@ -26,11 +26,12 @@ func (c *cli) node() *cobra.Command {
 	replace := verb("replace", "Empty a node, delete it, and clone another under its name", changing, func(f *fleet.Fleet, ctx context.Context, name string) error {
 		return f.Replace(ctx, name, discard)
 	})
+	replace.Long = replace.Short + ".\nReplacing the only balancer, a replica, Redis or memcached interrupts what uses it."
 	discardFlag(replace, &discard)
 	return parent("node", "Kill, start, drain or replace one node",
 		verb("kill", "Cut a node's power", acting, (*fleet.Fleet).Kill),
 		verb("start", "Power a node on, and bring it back into service", changing, (*fleet.Fleet).Start),
-		verb("drain", "Take a web node out of rotation; its worker carries on", changing, (*fleet.Fleet).Drain),
+		verb("drain", "Take a web node out of rotation; its worker carries on, and up leaves it so", changing, (*fleet.Fleet).Drain),
 		verb("undrain", "Put a web node back in rotation", changing, (*fleet.Fleet).Undrain),
 		replace, c.nodeJobs())
 }

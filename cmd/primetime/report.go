@@ -35,6 +35,7 @@ func (c *cli) eventReport() *cobra.Command {
 	var output string
 	command := &cobra.Command{
 		Use: "report", Short: "Write the event so far as one web page: traffic, incidents, deploys and cost", Args: cobra.NoArgs,
+		Example: "  primetime report --output night.html",
 		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			path, err := pagePath(f, output, "report.html")
 			if err != nil {

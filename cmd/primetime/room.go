@@ -38,6 +38,7 @@ func (c *cli) room() *cobra.Command {
 			orders.Replaces.Opens = terms.Opens
 		}
 	})
+	resume.Example = "  primetime room resume --now"
 	resume.Flags().BoolVar(&early, "now", false, "do not wait for waiting_room.opens")
 	return parent("room", "Watch and steer the waiting room",
 		verb("status", "Show the line", nil), setRate,

@@ -29,13 +29,15 @@ func (c *cli) runbook() *cobra.Command {
 				}
 			})
 		}},
-		&cobra.Command{Use: "show NAME", Short: "Print a runbook, to read or to start your own from", Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
-			book, err := c.findRunbook(args[0])
-			if err == nil {
-				_, err = io.WriteString(c.out, book.Source)
-			}
-			return err
-		}},
+		&cobra.Command{Use: "show RUNBOOK", Short: "Print a runbook, to read or to start your own from", Args: cobra.ExactArgs(1),
+			Example: "  primetime runbook show mail-stuck > draft.md",
+			RunE: func(_ *cobra.Command, args []string) error {
+				book, err := c.findRunbook(args[0])
+				if err == nil {
+					_, err = io.WriteString(c.out, book.Source)
+				}
+				return err
+			}},
 		&cobra.Command{Use: "suggest", Short: "Name the runbooks that the fleet's symptoms call for", Args: cobra.NoArgs, RunE: c.onFleet(looking, c.suggest)},
 		c.runRunbook(), c.undoRunbook(),
 		&cobra.Command{Use: "timeline", Short: "Show what the runbooks have done", Args: cobra.NoArgs, RunE: c.onFleet(looking, func(_ context.Context, f *fleet.Fleet, _ []string) error {

@@ -28,7 +28,7 @@ const resumableFor = 12 * time.Hour
 func (c *cli) runRunbook() *cobra.Command {
 	var dry, restart, discard bool
 	command := &cobra.Command{
-		Use: "run NAME [INPUT=VALUE...]", Short: "Follow a runbook, or go on with one that stopped", Args: cobra.MinimumNArgs(1),
+		Use: "run RUNBOOK [INPUT=VALUE...]", Short: "Follow a runbook, or go on with one that stopped", Args: cobra.MinimumNArgs(1),
 		Example: "  primetime runbook run site-overloaded --dry-run\n  primetime runbook run web-node-lost NODE=web-3",
 		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			r, err := c.runner(ctx, f, args[0])
@@ -80,7 +80,8 @@ func (c *cli) runRunbook() *cobra.Command {
 
 func (c *cli) undoRunbook() *cobra.Command {
 	return &cobra.Command{
-		Use: "undo NAME", Short: "Take back what a runbook's last run did, the last step first", Args: cobra.ExactArgs(1),
+		Use: "undo RUNBOOK", Short: "Take back what a runbook's last run did, the last step first", Args: cobra.ExactArgs(1),
+		Example: "  primetime runbook undo site-overloaded",
 		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			r, err := c.runner(ctx, f, args[0])
 			if err == nil && len(r.Acted) > 0 {
@@ -127,11 +128,10 @@ func (c *cli) runner(ctx context.Context, f *fleet.Fleet, name string) (*runbook
 	}
 	self, err := c.selfOnFleet()
 	progress, progressErr := f.RunbookProgress(book.Name)
-	plain := func(text string) string { return urlPassword.ReplaceAllString(text, "$1:[secret]@") }
 	return &runbooks.Runner{
-		Runbook: book, Progress: progress, Patience: 2 * time.Minute, Ask: c.asker(ctx), Say: func(text string) { c.progress.Println(plain(text)) },
+		Runbook: book, Progress: progress, Patience: 2 * time.Minute, Ask: c.asker(ctx), Say: func(text string) { c.progress.Println(withoutPassword(text)) },
 		Record: func(progress runbooks.Progress, entry runbooks.Entry) {
-			if entry.Text = plain(entry.Text); f.Gone() {
+			if entry.Text = withoutPassword(entry.Text); f.Gone() {
 				return
 			}
 			if err := errors.Join(f.SaveRunbookProgress(book.Name, progress), f.Note(entry)); err != nil {

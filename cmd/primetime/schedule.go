@@ -73,6 +73,7 @@ func (c *cli) runSchedule() *cobra.Command {
 	var caller string
 	command := &cobra.Command{
 		Use: "run", Short: "Do whatever is due, once; safe to call from anywhere at any time", Args: cobra.NoArgs,
+		Example: "  primetime schedule run\n  primetime schedule run --as crontab",
 		RunE: func(command *cobra.Command, _ []string) error {
 			done, err := c.doWhatIsDue(command, caller)
 			gone := errors.Is(err, store.ErrNoFleet)

@@ -16,6 +16,7 @@ import (
 func (c *cli) ssh() *cobra.Command {
 	return &cobra.Command{
 		Use: "ssh NODE [-- COMMAND...]", Short: "Open a root shell on a node", Args: cobra.MinimumNArgs(1),
+		Example: "  primetime ssh web-1\n  primetime ssh db-1 -- top",
 		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			machine, err := f.Node(args[0])
 			if err != nil {
@@ -29,19 +30,24 @@ func (c *cli) ssh() *cobra.Command {
 func (c *cli) sshConfig() *cobra.Command {
 	return &cobra.Command{
 		Use: "ssh-config", Short: "Print a config that lets OpenSSH, scp and rsync reach the nodes", Args: cobra.NoArgs,
+		Long:    "Print a config for OpenSSH, scp and rsync, with the host keys pinned. Print it again after nodes are added or replaced.",
 		Example: "  primetime ssh-config > fleet.ssh\n  ssh -F fleet.ssh shop-web-1",
 		RunE: c.onFleet(looking, func(_ context.Context, f *fleet.Fleet, _ []string) error {
-			self, err := c.selfOnFleet()
-			if err != nil {
-				return err
-			}
-			text, err := f.SSHConfig(append(self, "ssh-proxy"))
+			text, err := c.sshConfigOf(f)
 			if err == nil {
 				_, err = io.WriteString(c.out, text)
 			}
 			return err
 		}),
 	}
+}
+
+func (c *cli) sshConfigOf(f *fleet.Fleet) (string, error) {
+	self, err := c.selfOnFleet()
+	if err != nil {
+		return "", err
+	}
+	return f.SSHConfig(append(self, "ssh-proxy"))
 }
 
 func (c *cli) sshProxy() *cobra.Command {

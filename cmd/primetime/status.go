@@ -24,6 +24,8 @@ func (c *cli) status() *cobra.Command {
 	var watch, metrics bool
 	command := &cobra.Command{
 		Use: "status", Short: "Show every node's health", Args: cobra.NoArgs,
+		Long:    "Show every node's health, from one SSH round. It exits 0 whatever it finds.",
+		Example: "  primetime status\n  primetime status --watch",
 		RunE: c.onFleet(looking, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			if watch {
 				return f.Watch(ctx, 2*time.Second, c.redraw)

@@ -23,6 +23,8 @@ func (c *cli) plan() *cobra.Command {
 	var options fleet.UpOptions
 	return upFlags(&cobra.Command{
 		Use: "plan", Short: "Show what up would do, and change nothing", Args: cobra.NoArgs,
+		Long:    "Show the steps that up would run, and the price. With nodes powered off, it stops at powering them on.",
+		Example: "  primetime plan\n  primetime plan --json",
 		RunE: c.onProject(looking, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
 			planned, err := f.Plan(ctx, project, options)
 			if err != nil {
@@ -55,6 +57,7 @@ func (c *cli) up() *cobra.Command {
 	var options fleet.UpOptions
 	return upFlags(&cobra.Command{
 		Use: "up", Short: "Create the fleet, or make it match the config", Args: cobra.NoArgs,
+		Long:    "Create the fleet, or make it match the project. It also powers on dead nodes, and restarts a crashed cluster.",
 		Example: "  primetime up\n  primetime up --restore backups/shop-20270308-150000.primetime.zip",
 		RunE: c.onProject(changing, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
 			changed, err := f.Up(ctx, project, options)

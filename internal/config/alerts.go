@@ -7,9 +7,8 @@ import (
 
 // Alerts says who is told when something is wrong.
 type Alerts struct {
-	Mail string `json:"mail"`
-	// WebhookSecret names a secret, because whoever has a webhook's URL can post to it.
-	WebhookSecret string `json:"webhook_secret"`
+	Mail          string `json:"mail" jsonschema:"Who is mailed. By default mail.reports_to"`
+	WebhookSecret string `json:"webhook_secret" jsonschema:"The variable in the secrets file that holds a URL to post to"`
 }
 
 // AlertsTo is the address that receives alerts.

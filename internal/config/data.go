@@ -16,45 +16,45 @@ import (
 
 // Database is the main Galera cluster and what goes with it, or a server of the user's own.
 type Database struct {
-	Nodes    int           `json:"nodes"`
-	Size     string        `json:"size"`
-	External bool          `json:"external"`
-	Replicas []ReplicaPool `json:"replicas"`
-	Shards   []Shard       `json:"shards"`
+	Nodes    int           `json:"nodes" jsonschema:"An odd number up to 9. It can change live"`
+	Size     string        `json:"size" jsonschema:"Such as 4cpu-8gb. By default 1cpu-1gb, and on a cloud 2cpu-4gb"`
+	External bool          `json:"external" jsonschema:"Have no database nodes, and take DATABASE_URL from the secrets file"`
+	Replicas []ReplicaPool `json:"replicas" jsonschema:"Pools of read replicas. Up to 32 pools and shards together"`
+	Shards   []Shard       `json:"shards" jsonschema:"Further clusters"`
 }
 
 // ReplicaPool is a set of read-only copies of the main database.
 type ReplicaPool struct {
-	Name   string   `json:"name"`
-	Nodes  int      `json:"nodes"`
-	Size   string   `json:"size"`
-	MaxLag Duration `json:"max_lag"`
-	SQL    []string `json:"sql"` // run on these copies alone
+	Name   string   `json:"name" jsonschema:"Required. The pool is at DATABASE_REPLICA_NAME_URL"`
+	Nodes  int      `json:"nodes" jsonschema:"Up to 100"`
+	Size   string   `json:"size" jsonschema:"By default database.size"`
+	MaxLag Duration `json:"max_lag" jsonschema:"How far behind a replica may be and still take reads. By default 10s"`
+	SQL    []string `json:"sql" jsonschema:"Statements to run on these copies alone, such as an index"`
 }
 
 // Shard is a further cluster.
 type Shard struct {
-	Name  string `json:"name"`
-	Nodes int    `json:"nodes"`
-	Size  string `json:"size"`
+	Name  string `json:"name" jsonschema:"Required. The shard is at DATABASE_SHARD_NAME_URL"`
+	Nodes int    `json:"nodes" jsonschema:"By default database.nodes"`
+	Size  string `json:"size" jsonschema:"By default database.size"`
 }
 
 // Backups are taken by the fleet itself while it runs.
 type Backups struct {
-	Every Duration `json:"every"`
-	To    string   `json:"to"`
-	Keep  int      `json:"keep"` // 0 takes none
+	Every Duration `json:"every" jsonschema:"The interval"`
+	To    string   `json:"to" jsonschema:"A folder on the database nodes, or s3://BUCKET/PREFIX"`
+	Keep  int      `json:"keep" jsonschema:"How many to keep of each cluster. 0 takes none"`
 }
 
 // S3 is the store that holds the buckets for backups and uploads.
 type S3 struct {
-	Endpoint string `json:"endpoint"`
-	Region   string `json:"region"`
+	Endpoint string `json:"endpoint" jsonschema:"Its URL. Leave it out for AWS"`
+	Region   string `json:"region" jsonschema:"Its region"`
 }
 
 // Uploads names the bucket that the app keeps its files in.
 type Uploads struct {
-	Bucket string `json:"bucket"`
+	Bucket string `json:"bucket" jsonschema:"Its name. It is created unless it exists"`
 }
 
 // The secrets that open the S3 store, under the names that every SDK reads.

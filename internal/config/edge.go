@@ -21,23 +21,23 @@ const (
 
 // Cache says what is the same for every anonymous visitor.
 type Cache struct {
-	Pages            []string `json:"pages"`
-	DropCookies      []string `json:"drop_cookies"` // more pages, whose Set-Cookie is thrown away
-	TTL              Duration `json:"ttl"`
-	Stale            Duration `json:"stale"`
-	IgnoreCookies    []string `json:"ignore_cookies"`
-	IgnoreParameters []string `json:"ignore_parameters"`
-	Warm             []string `json:"warm"`
+	Pages            []string `json:"pages" jsonschema:"Up to 500 paths that are the same for every anonymous visitor, with * for any text"`
+	DropCookies      []string `json:"drop_cookies" jsonschema:"More pages, which are stored even if they set a cookie or say no-store. The cookie is thrown away, so list no page with a form that needs it"`
+	TTL              Duration `json:"ttl" jsonschema:"How long a page or an asset is fresh"`
+	Stale            Duration `json:"stale" jsonschema:"How much longer a page is served while a fresh one is fetched, or while the app is failing"`
+	IgnoreCookies    []string `json:"ignore_cookies" jsonschema:"Up to 50 more cookies that your app never reads. A name may end in *"`
+	IgnoreParameters []string `json:"ignore_parameters" jsonschema:"The same, for query parameters"`
+	Warm             []string `json:"warm" jsonschema:"URLs to warm, beside the pages that are named without a *"`
 }
 
 // WaitingRoom lets visitors reach some paths at a set rate.
 type WaitingRoom struct {
-	Paths  []string  `json:"paths"`
-	Rate   room.Rate `json:"rate"`
-	Bypass []string  `json:"bypass"`
-	Page   string    `json:"page"`
-	Opens  string    `json:"opens"`
-	Pass   Duration  `json:"pass,omitzero"`
+	Paths  []string  `json:"paths" jsonschema:"Required. What is guarded, with * for any text. Guard the page with the form, and not only where it posts"`
+	Rate   room.Rate `json:"rate" jsonschema:"Required. New visitors let in by all balancers together, per s, m or h. Up to 2000/s"`
+	Bypass []string  `json:"bypass" jsonschema:"Paths that are never guarded, such as webhooks"`
+	Page   string    `json:"page" jsonschema:"A UTF-8 HTML file of up to 12 KiB. By default a built-in page"`
+	Opens  string    `json:"opens" jsonschema:"A time such as 2027-03-05 17:00, in event.timezone. Those who come earlier are shuffled, and go first"`
+	Pass   Duration  `json:"pass,omitzero" jsonschema:"How long an admitted visitor may stay away from the guarded paths. Each request there starts it again. By default 30m"`
 }
 
 // PassLife is how long an admitted visitor may be away from the guarded paths.
@@ -45,9 +45,9 @@ func (w WaitingRoom) PassLife() time.Duration { return cmp.Or(w.Pass.D(), 30*tim
 
 // TLS names a certificate's files, or has one ordered.
 type TLS struct {
-	Certificate string `json:"certificate"`
-	Key         string `json:"key"`
-	ACME        *ACME  `json:"acme"`
+	Certificate string `json:"certificate" jsonschema:"A PEM file with the chain"`
+	Key         string `json:"key" jsonschema:"A PEM file with its key, which may be the same file"`
+	ACME        *ACME  `json:"acme" jsonschema:"Order a certificate, in place of those"`
 }
 
 // On reports whether the balancers speak TLS.
@@ -55,17 +55,17 @@ func (t TLS) On() bool { return t.Certificate != "" || t.ACME != nil }
 
 // ACME is an account with a certificate authority.
 type ACME struct {
-	Email     string `json:"email"`
-	Directory string `json:"directory"`
-	CAFile    string `json:"ca_file"`
+	Email     string `json:"email" jsonschema:"The address of the account"`
+	Directory string `json:"directory" jsonschema:"The authority's URL. By default Let's Encrypt"`
+	CAFile    string `json:"ca_file" jsonschema:"A PEM file, for an authority whose own certificate is private"`
 }
 
 // CDN is the service in front of the balancers.
 type CDN struct {
-	Provider    string `json:"provider"`
-	API         string `json:"api"`
-	WorkersPaid bool   `json:"workers_paid"`
-	Only        bool   `json:"only"`
+	Provider    string `json:"provider" jsonschema:"Required: cloudflare"`
+	API         string `json:"api" jsonschema:"Where the API is. By default Cloudflare's own"`
+	WorkersPaid bool   `json:"workers_paid" jsonschema:"The account has Workers Paid, which gives a free zone a better emergency page"`
+	Only        bool   `json:"only" jsonschema:"The balancers answer 403 to all but the CDN, trusted_proxies and the operator. The CDN's addresses are shared with its other customers"`
 }
 
 // EdgeInputs is what the edge's keys name outside the config.

@@ -14,28 +14,26 @@ import (
 
 // Event is when the fleet grows, shrinks and goes. Its time zone is also cron's.
 type Event struct {
-	Timezone  string      `json:"timezone"`
-	Schedule  []EventStep `json:"schedule"`
-	Autoscale *Autoscale  `json:"autoscale"`
-	// Busy is the traffic above which no node is removed, and Hold how long none is after a scale-up.
-	Busy room.Rate `json:"busy"`
-	Hold Duration  `json:"hold"`
-	// Warning is the least time between a teardown's alert and the teardown.
-	Warning  Duration `json:"warning"`
-	BackupTo string   `json:"backup_to"`
+	Timezone  string      `json:"timezone" jsonschema:"The zone of the schedule and of cron, such as America/Chicago. Required with a schedule"`
+	Schedule  []EventStep `json:"schedule" jsonschema:"Up to 200 steps"`
+	Autoscale *Autoscale  `json:"autoscale" jsonschema:"Add and remove web nodes as requests queue"`
+	Busy      room.Rate   `json:"busy" jsonschema:"No node is removed while the balancers answer more requests than this"`
+	Hold      Duration    `json:"hold" jsonschema:"Nor for this long after someone has added web nodes"`
+	Warning   Duration    `json:"warning" jsonschema:"The least time from a teardown's alert to the teardown"`
+	BackupTo  string      `json:"backup_to" jsonschema:"s3://BUCKET/PREFIX, where a teardown leaves the data. By default backups.to, if that is a bucket"`
 }
 
 // EventStep is one timed change to the fleet.
 type EventStep struct {
-	At    string `json:"at"`
-	Scale int    `json:"scale"`
-	Down  bool   `json:"down"`
+	At    string `json:"at" jsonschema:"Required. A time such as 2027-03-05 17:00"`
+	Scale int    `json:"scale" jsonschema:"The number of web nodes to go to"`
+	Down  bool   `json:"down" jsonschema:"Tear the fleet down, in place of scale"`
 }
 
 // Autoscale bounds the number of web nodes that queueing may lead to.
 type Autoscale struct {
-	Min int `json:"min"`
-	Max int `json:"max"`
+	Min int `json:"min" jsonschema:"The fewest web nodes"`
+	Max int `json:"max" jsonschema:"The most"`
 }
 
 // TimedStep is an EventStep whose time has been read. Scale is 0 for a teardown.

@@ -11,15 +11,15 @@ import (
 
 // Mail says how the fleet's mail leaves it.
 type Mail struct {
-	Provider       MailProvider `json:"provider"`
-	Host           string       `json:"host"`
-	Port           int          `json:"port"`
-	Region         string       `json:"region"`
-	User           string       `json:"user"`
-	PasswordSecret string       `json:"password_secret"`
-	CAFile         string       `json:"ca_file"`
-	From           string       `json:"from"`
-	ReportsTo      string       `json:"reports_to"`
+	Provider       MailProvider `json:"provider" jsonschema:"The service"`
+	Host           string       `json:"host" jsonschema:"Overrides the provider's own"`
+	Port           int          `json:"port" jsonschema:"Overrides the provider's own"`
+	Region         string       `json:"region" jsonschema:"For ses, and eu for mailgun"`
+	User           string       `json:"user" jsonschema:"The login, for the providers that need one"`
+	PasswordSecret string       `json:"password_secret" jsonschema:"The variable in the secrets file that holds the relay's password or API key. By default SMTP_PASSWORD"`
+	CAFile         string       `json:"ca_file" jsonschema:"A PEM file, for a relay with a private certificate. By default Debian's authorities"`
+	From           string       `json:"from" jsonschema:"The sender of reports, and of mail that the app sends with no domain. By default NAME@DOMAIN"`
+	ReportsTo      string       `json:"reports_to" jsonschema:"Who gets cron's output and failures. By default the sender"`
 }
 
 // MailProvider names a relay service.
@@ -36,7 +36,11 @@ const (
 
 // UnmarshalText accepts the known services.
 func (p *MailProvider) UnmarshalText(text []byte) error {
-	return oneOf(p, text, "", SendGrid, Mailgun, SES, Postmark, SMTP)
+	return oneOf(p, text, append(p.choices(), "")...)
+}
+
+func (MailProvider) choices() []MailProvider {
+	return []MailProvider{SendGrid, Mailgun, SES, Postmark, SMTP}
 }
 
 // Relay is an SMTP server that takes STARTTLS and AUTH.

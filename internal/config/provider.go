@@ -25,35 +25,34 @@ const (
 )
 
 // UnmarshalText accepts the providers that this build has.
-func (k *ProviderKind) UnmarshalText(text []byte) error {
-	return oneOf(k, text, Local, Hetzner, DigitalOcean, AWS, Hosts)
+func (k *ProviderKind) UnmarshalText(text []byte) error { return oneOf(k, text, k.choices()...) }
+
+func (ProviderKind) choices() []ProviderKind {
+	return []ProviderKind{Local, Hetzner, DigitalOcean, AWS, Hosts}
 }
 
 // Provider says where the machines come from. A kind ignores the keys of the others.
 type Provider struct {
-	Kind ProviderKind `json:"kind"`
-
-	Port    int       `json:"port"`
-	Forward []Forward `json:"forward"`
-
-	Region  string `json:"region"`
-	Builder string `json:"builder"`
-	Disk    int    `json:"disk"`
-
-	User      string `json:"user"`
-	Jump      string `json:"jump"`
-	SSHConfig string `json:"ssh_config"`
-	Hosts     []Host `json:"hosts"`
+	Kind      ProviderKind `json:"kind" jsonschema:"It cannot change while the fleet exists"`
+	Port      int          `json:"port" jsonschema:"Local: the port on 127.0.0.1. By default a free one"`
+	Forward   []Forward    `json:"forward" jsonschema:"Local: the outside services that nodes may reach, as HOST:PORT or HOST:PORT=TARGET:PORT"`
+	Region    string       `json:"region" jsonschema:"Clouds: where the fleet is, for its whole life. By default fsn1, nyc3 or us-east-1"`
+	Builder   string       `json:"builder" jsonschema:"Clouds: the size of the server that bakes the image and runs app.build. No node's disk may be smaller than its disk. By default 2cpu-2gb"`
+	Disk      int          `json:"disk" jsonschema:"AWS: each server's disk in GB. By default 40"`
+	User      string       `json:"user" jsonschema:"Hosts: root, or a user whose sudo needs no password. By default OpenSSH's"`
+	Jump      string       `json:"jump" jsonschema:"Hosts: a jump host, as for ssh -J"`
+	SSHConfig string       `json:"ssh_config" jsonschema:"Hosts: an OpenSSH config file in place of ~/.ssh/config"`
+	Hosts     []Host       `json:"hosts" jsonschema:"Hosts: the machines"`
 }
 
 // Host is a machine that nodes of one role may be put on.
 type Host struct {
-	Address string `json:"address"`
-	Role    string `json:"role"`
-	Private string `json:"private"`
-	Public  string `json:"public"`
-	User    string `json:"user"`
-	Port    int    `json:"port"`
+	Address string `json:"address" jsonschema:"Required. Where SSH reaches it"`
+	Role    string `json:"role" jsonschema:"Required: balancer, web, db, redis, memcached, or the name of a shard, a pool or a service"`
+	Private string `json:"private" jsonschema:"Its IPv4 address on a private network or a VPN that the hosts share; by default address. Nodes exchange rows unencrypted, so a public one is refused"`
+	Public  string `json:"public" jsonschema:"For a balancer, the IPv4 address that visitors reach; by default address"`
+	User    string `json:"user" jsonschema:"Overrides provider.user"`
+	Port    int    `json:"port" jsonschema:"SSH's port"`
 }
 
 // Members lists the hosts' private addresses.

@@ -20,35 +20,32 @@ const (
 
 // Rehearsal describes the expected crowd.
 type Rehearsal struct {
-	Audience  int       `json:"audience"`
-	Within    Duration  `json:"within"`
-	Latency   Duration  `json:"latency"`
-	Returning int       `json:"returning"` // percent
-	Secrets   string    `json:"secrets"`
-	Journeys  []Journey `json:"journeys"`
+	Audience  int       `json:"audience" jsonschema:"How many visitors arrive. Up to 50,000 a second"`
+	Within    Duration  `json:"within" jsonschema:"Over how long"`
+	Latency   Duration  `json:"latency" jsonschema:"95% of the requests that reach the app must be answered within this"`
+	Returning int       `json:"returning" jsonschema:"The percentage who bring the cookies of an earlier one-step visit, and fetch no assets"`
+	Secrets   string    `json:"secrets" jsonschema:"A file of test keys, such as .env.rehearsal. It is never shipped"`
+	Journeys  []Journey `json:"journeys" jsonschema:"Up to 50 kinds of visitor. By default each views /"`
 }
 
 // Journey is what one kind of visitor does.
 type Journey struct {
-	Name   string `json:"name"`
-	Weight int    `json:"weight"`
-	// Writes is for a journey that changes data by GET.
-	Writes bool          `json:"writes"`
-	Steps  []JourneyStep `json:"steps"`
+	Name   string        `json:"name" jsonschema:"Names it in the report"`
+	Weight int           `json:"weight" jsonschema:"Its share of the crowd. By default 1"`
+	Writes bool          `json:"writes" jsonschema:"It changes data by a get"`
+	Steps  []JourneyStep `json:"steps" jsonschema:"Required. Up to 50, each with one of get, submit and post"`
 }
 
 // JourneyStep has one of Get, Submit and Post.
 type JourneyStep struct {
-	Get string `json:"get"`
-	// Submit is the action of a form on the last page.
-	Submit  string            `json:"submit"`
-	Post    string            `json:"post"`
-	Fields  map[string]string `json:"fields"`
-	JSON    string            `json:"json"`
-	Headers map[string]string `json:"headers"`
-	Expect  string            `json:"expect"`
-	// Status is an error code that is no failure, such as the one for "sold out".
-	Status int `json:"status"`
+	Get     string            `json:"get" jsonschema:"A path to view"`
+	Submit  string            `json:"submit" jsonschema:"The action of a form on the last page, which is sent with its hidden fields"`
+	Post    string            `json:"post" jsonschema:"A path to post to"`
+	Fields  map[string]string `json:"fields" jsonschema:"Values for submit or post"`
+	JSON    string            `json:"json" jsonschema:"A body for post, in place of fields"`
+	Headers map[string]string `json:"headers" jsonschema:"Further request headers"`
+	Expect  string            `json:"expect" jsonschema:"Text that the answer must have"`
+	Status  int               `json:"status" jsonschema:"A 4xx code that ends the journey without failing it, such as the one for sold out"`
 }
 
 // Path is where the step leads.

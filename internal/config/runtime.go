@@ -25,9 +25,9 @@ const (
 )
 
 // UnmarshalText accepts the built-in runtimes.
-func (r *Runtime) UnmarshalText(text []byte) error {
-	return oneOf(r, text, "", Puma, Passenger, Gunicorn, PHP)
-}
+func (r *Runtime) UnmarshalText(text []byte) error { return oneOf(r, text, append(r.choices(), "")...) }
+
+func (Runtime) choices() []Runtime { return []Runtime{Puma, Passenger, Gunicorn, PHP} }
 
 var wsgiEntry = regexp.MustCompile(`^[\w.]+(:[\w.]+(\(\))?)?$`)
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/shell"
+	"github.com/primetime-cli/primetime/internal/store"
+	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/userfs"
 )
 
@@ -53,4 +55,23 @@ func (f *Fleet) SSHConfig(proxy []string) (string, error) {
 			machine.Name, literal(key), literal(knownHosts), literal(shell.Join(proxy...)))
 	}
 	return text.String(), errors.Join(userfs.MkdirAll(f.store.PrivateDir(), 0o700), userfs.WriteFile(key, seed.OperatorKey().Private()), userfs.WriteFile(knownHosts, known))
+}
+
+// KeepSSHConfig puts it beside the keys that it names.
+func (f *Fleet) KeepSSHConfig(text string) (path string, err error) {
+	path = filepath.Join(f.store.PrivateDir(), "ssh_config")
+	return path, userfs.WriteFile(path, []byte(text))
+}
+
+// Roster lists the nodes that a fleet is meant to have. It asks no provider, and so needs no root.
+func Roster(location store.Location) ([]topology.Node, error) {
+	var r record
+	s, err := store.Open(location)
+	if err == nil {
+		err = s.Require(recordFile, &r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return goal{settings: r.Settings, web: r.Web}.counts().Nodes(r.Settings.Config.Name), nil
 }

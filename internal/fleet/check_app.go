@@ -262,7 +262,7 @@ func (x *examiner) queries(_ context.Context, e *examination) error {
 		return cmp.Or(cmp.Compare(b.Rows, a.Rows), cmp.Compare(b.Took, a.Took))
 	})
 	describe := func(q nodeapi.PageQuery) string {
-		return fmt.Sprintf("a view of %s reads %d rows in %.1f ms, in %.0f runs of: %.300s", q.Path, q.Rows, load.Milliseconds(q.Took), q.Calls, q.Text)
+		return fmt.Sprintf("a view of %s reads %d rows in %.1f ms, by %.0f of: %.300s", q.Path, q.Rows, load.Milliseconds(q.Took), q.Calls, q.Text)
 	}
 	kinds := roles.KindsOf(x.settings.Config.Cache, x.paths)
 	for _, q := range all {
@@ -314,7 +314,7 @@ func (x *examiner) queues(ctx context.Context, e *examination) error {
 			remedy = fmt.Sprintf("run `primetime node jobs %s --move-to %s`", name, x.web[0].Name)
 		}
 		if due > 0 {
-			e.note(NoGo, remedy, "%d jobs are due on the queue %q, which no worker serves", due, name)
+			e.note(NoGo, remedy, "no worker serves the queue %q, which has %d due", name, due)
 		}
 	}
 	e.otherwise("no job is due on a queue without a worker; tried %s", some(unserved))

@@ -135,7 +135,7 @@ func (f *Fleet) Replace(ctx context.Context, name string, discard bool) error {
 // standIn gives a cluster of one a second member, which holds the data while the first is replaced.
 func (f *Fleet) standIn(ctx context.Context, g goal, member topology.Node) error {
 	if !f.survey(ctx, look, f.Inventory().Group(member.Group)).hasPrimary(member.Group) {
-		return fault.Refused("%s holds the only copy of the %s, and is not serving; bring it back with `primetime node start %[1]s`", member.Name, member.Group.Title())
+		return fault.Refused("%s holds the only copy of the %s, and is not serving; bring it back with `primetime node start %[1]s`", member.Name, member.Title())
 	}
 	return f.converge(ctx, g, nil)
 }

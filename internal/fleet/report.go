@@ -57,6 +57,9 @@ func (f *Fleet) Report(ctx context.Context) (report.Event, error) {
 	}
 	timeline, timelineErr := f.Timeline()
 	for _, entry := range timeline {
+		if entry.Outcome == runbooks.Started || entry.Outcome == runbooks.Skipped { // the audit log has the commands
+			continue
+		}
 		event.Actions = append(event.Actions, report.Line{Time: entry.Time, Who: entry.Who, What: "runbook " + entry.Runbook + ": " + entry.Text, Outcome: string(entry.Outcome)})
 	}
 	return event, errors.Join(err, timelineErr)

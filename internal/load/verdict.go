@@ -230,6 +230,8 @@ func (s Stage) Bottleneck() (Limit, string) {
 // Summary is the verdict in a sentence.
 func (v Verdict) Summary() string {
 	switch most := map[bool]string{true: "at least "}[v.Bottleneck == "" || v.Bottleneck == Generator]; {
+	case v.Capacity == 0 && v.Bottleneck == Generator:
+		return "The crowd could not be sent at that rate, so nothing is known of the fleet."
 	case v.Capacity == 0:
 		return fmt.Sprintf("%d web nodes held no rate that was tried.", v.Web)
 	case v.Target == 0:

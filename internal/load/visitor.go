@@ -104,6 +104,15 @@ type call struct {
 	body   []byte
 }
 
+// answer is a response that has been read.
+type answer struct {
+	code   int
+	header http.Header
+	body   []byte
+}
+
+func (a *answer) status() string { return fmt.Sprint(a.code, " ", http.StatusText(a.code)) }
+
 func (v *visitor) fill(text string) string {
 	return strings.ReplaceAll(text, config.Placeholder, strconv.FormatInt(v.number, 10))
 }
@@ -192,12 +201,12 @@ func (v *visitor) take(step config.JourneyStep, name string) (err error) {
 	response, err := v.follow(c, name, step.Status)
 	if err != nil {
 		return err
-	} else if response.StatusCode == step.Status {
+	} else if response.code == step.Status {
 		return errLeft
 	} else if !bytes.Contains(v.body, []byte(v.fill(step.Expect))) {
 		return fmt.Errorf("the answer lacks %q", step.Expect)
 	}
-	if v.returning || !strings.Contains(response.Header.Get("Content-Type"), "html") {
+	if v.returning || !strings.Contains(response.header.Get("Content-Type"), "html") {
 		return nil
 	}
 	return v.fetchAssets(name)
@@ -216,10 +225,10 @@ func (v *visitor) fetchAssets(name string) error {
 			continue
 		}
 		v.fetched = append(v.fetched, target.Path)
-		if response, _, err := v.send(call{method: http.MethodGet, target: target}, assetsStep); err != nil {
+		if response, err := v.send(call{method: http.MethodGet, target: target}, assetsStep); err != nil {
 			return err
-		} else if response.StatusCode >= http.StatusInternalServerError {
-			return errors.New("an asset answers " + response.Status)
+		} else if response.code >= http.StatusInternalServerError {
+			return errors.New("an asset answers " + response.status())
 		}
 	}
 	return nil
@@ -227,29 +236,30 @@ func (v *visitor) fetchAssets(name string) error {
 
 const assetsStep = "styles, scripts and images"
 
-func (v *visitor) follow(c call, name string, excused int) (*http.Response, error) {
+func (v *visitor) follow(c call, name string, excused int) (*answer, error) {
 	for redirects := 0; redirects < 10; {
-		response, body, err := v.send(c, name)
+		response, err := v.send(c, name)
 		if err != nil {
 			return nil, err
 		}
-		next, noLocation := c.target.Parse(response.Header.Get("Location"))
-		switch code := response.StatusCode; {
-		case response.Header.Get(nodeapi.RoomHeader) != "":
-			seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		next, noLocation := c.target.Parse(response.header.Get("Location"))
+		switch code := response.code; {
+		case response.header.Get(nodeapi.RoomHeader) != "":
+			seconds, _ := strconv.Atoi(response.header.Get("Retry-After"))
 			select {
 			case <-v.over:
 				return nil, errLeft
 			case <-time.After(time.Duration(max(1, seconds)) * time.Second):
 			}
 		case code >= http.StatusBadRequest && code != excused:
-			return nil, errors.New("it answers " + response.Status)
-		case code/100 == 3 && response.Header.Get("Location") != "" && noLocation == nil && v.owns(next):
+			return nil, errors.New("it answers " + response.status())
+		case code/100 == 3 && response.header.Get("Location") != "" && noLocation == nil && v.owns(next):
 			if c.target, redirects = next, redirects+1; code != http.StatusTemporaryRedirect && code != http.StatusPermanentRedirect {
 				c = call{method: http.MethodGet, target: next}
 			}
 		default: // which includes being sent to another site, such as a payment page
-			if response.Header.Get("Content-Encoding") == "gzip" {
+			body := response.body
+			if response.header.Get("Content-Encoding") == "gzip" {
 				if unpacked, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
 					body, _ = io.ReadAll(io.LimitReader(unpacked, nodeapi.MaxPageBytes)) // a damaged page lacks what is expected
 				}
@@ -261,12 +271,12 @@ func (v *visitor) follow(c call, name string, excused int) (*http.Response, erro
 	return nil, errors.New("it redirects in a loop")
 }
 
-func (v *visitor) send(c call, name string) (response *http.Response, body []byte, err error) {
+func (v *visitor) send(c call, name string) (*answer, error) {
 	ctx, cancel := context.WithTimeout(v.ctx, v.Timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, c.method, "http://"+v.Host+c.target.RequestURI(), bytes.NewReader(c.body))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// Each visitor has an address in the range that is set aside for benchmarks.
 	request.Header = http.Header{
@@ -282,24 +292,27 @@ func (v *visitor) send(c call, name string) (response *http.Response, body []byt
 		v.end()
 	}).Stop()
 	began := time.Now()
-	if response, err = v.transport.RoundTrip(request); err == nil {
+	var body []byte
+	response, err := v.transport.RoundTrip(request)
+	if err == nil {
 		body, err = io.ReadAll(io.LimitReader(response.Body, nodeapi.MaxPageBytes))
 		response.Body.Close()
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, nil, fmt.Errorf("no answer within %s", v.Timeout)
+		return nil, fmt.Errorf("no answer within %s", v.Timeout)
 	} else if broken, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, nil, broken.Err // without the port, which would make each a reason of its own
+		return nil, broken.Err // without the port, which would make each a reason of its own
 	} else if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	v.jar.SetCookies(c.target, response.Cookies())
 	v.count(response, name, began)
-	return response, body, nil
+	return &answer{response.StatusCode, response.Header, body}, nil
 }
 
 func (v *visitor) count(response *http.Response, name string, began time.Time) {
-	took, waits, layer := time.Since(began), response.Header.Get(nodeapi.RoomHeader) != "", response.Header.Get("Primetime-Cache")
+	held, _ := time.ParseDuration(response.Header.Get(nodeapi.HeldHeader)) // which no number of nodes would shorten
+	took, waits, layer := time.Since(began)-held, response.Header.Get(nodeapi.RoomHeader) != "", response.Header.Get("Primetime-Cache")
 	passes := slices.ContainsFunc(response.Cookies(), func(cookie *http.Cookie) bool { return cookie.Name == nodeapi.PassCookie })
 	var sample Traffic
 	if sample.All.add(took); layer != "balancer" && layer != "node" && name != assetsStep {

@@ -21,6 +21,8 @@ const (
 const (
 	// AdmittedHeader, on InsideSocket, has HAProxy issue a pass.
 	AdmittedHeader = "Primetime-Admitted"
+	// HeldHeader says how long the room kept an admitted request waiting for its turn.
+	HeldHeader = "Primetime-Held"
 	// CacheableHeader tells Varnish that a request is anonymous, and of which CacheKind.
 	CacheableHeader = "Primetime-Cacheable"
 	// PurgeHeader is a regular expression for the URLs that Varnish is to drop.

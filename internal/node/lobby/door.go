@@ -62,6 +62,7 @@ func (d *desk) admit(w http.ResponseWriter, r *http.Request, verdict room.Verdic
 			p.Out.Header.Set(nodeapi.AdmittedHeader, rand.Text())
 		},
 		ModifyResponse: func(answer *http.Response) error {
+			answer.Header.Set(nodeapi.HeldHeader, verdict.Hold.String())
 			if verdict.Ticket.ID != 0 && slices.ContainsFunc(answer.Cookies(), func(c *http.Cookie) bool { return c.Name == nodeapi.PassCookie }) {
 				answer.Header.Add("Set-Cookie", ticketCookie(r, "", -1).String())
 				go d.delivered(verdict.Ticket.ID)

@@ -178,12 +178,12 @@ func (l *lookout) tell(ctx context.Context, channels nodeapi.Channels) {
 	for _, symptom := range cleared {
 		lines = append(lines, "Resolved: "+symptom.String())
 	}
-	message := nodeapi.Alert{Channels: channels, Subject: lines[0], Body: strings.Join(lines, "\n")}
+	message := nodeapi.Alert{Channels: channels, Subject: lines[0], Body: strings.Join(lines[1:], "\n")}
 	if len(lines) > 1 {
 		message.Subject += fmt.Sprintf(", and %d more", len(lines)-1)
 	}
 	if len(raised) > 0 {
-		message.Body += "\n\n`primetime runbook suggest` says what to do."
+		message.Body = strings.TrimSpace(message.Body + "\n\n`primetime runbook suggest` says what to do.")
 	}
 	delivered, err := alert.Send(ctx, message, nil)
 	if log.Print("alert: ", message.Subject); err != nil {

@@ -1,0 +1,26 @@
+<?php
+$wgSitename = 'Opening Night';
+$wgServer = WebRequest::detectServer(); // on a public site, write yours here instead
+$wgScriptPath = '';
+$wgArticlePath = '/wiki/$1';
+$wgMainPageIsDomainRoot = true;
+// The waiting room goes by path, so the form has paths of its own.
+$wgActionPaths = ['edit' => '/request/$1', 'submit' => '/request-sent/$1'];
+$wgLogos = ['icon' => '/resources/assets/mediawiki.png'];
+wfLoadSkin('Vector');
+
+$wgDBserver = getenv('DB_HOST') . ':' . getenv('DB_PORT');
+$wgDBname = getenv('DB_NAME');
+$wgDBuser = getenv('DB_USER');
+$wgDBpassword = getenv('DB_PASSWORD');
+$wgSecretKey = getenv('SECRET_KEY');
+
+// Nothing may live on one node alone.
+$wgMainCacheType = $wgParserCacheType = CACHE_MEMCACHED;
+$wgMemCachedServers = explode(',', getenv('MEMCACHE_SERVERS'));
+$wgSessionCacheType = CACHE_DB;
+$wgCacheDirectory = false;
+
+$wgJobRunRate = 0; // cron runs them
+$wgGroupPermissions['*']['noratelimit'] = true; // the waiting room sets the pace
+$wgPingback = false;

@@ -1,0 +1,3 @@
+<?php
+define('MW_CONFIG_FILE', __DIR__ . '/../LocalSettings.php');
+require '/usr/share/mediawiki/api.php';
