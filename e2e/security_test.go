@@ -40,15 +40,19 @@ func TestWhatTheAppCanReach(t *testing.T) {
 			grep -rlsFf /tmp/keys --devices=skip /etc /run /srv /root /home /var/lib/primetime /var/log /var/spool /var/backups /proc/[0-9]*/cmdline /proc/[0-9]*/environ
 			systemctl show "*" 2>/dev/null | grep -Ff /tmp/keys'; true`).stdout
 	}
-	equal(t, "where the app can read another's key", search(keys...), "")
+	// Syncthing runs as the app, whose files it copies, so its key and its socket give the app nothing more.
+	equal(t, "where the app can read a key", search(keys...), "/srv/app/syncthing/key.pem\n")
 	contains(t, search("walled-web-1"), "/etc/hosts") // the search can find things
 
 	for _, socket := range sortedLines(f.asApp("web-1", knock)) {
-		if !regexp.MustCompile(`^(/run/systemd/(journal/|userdb/|io\.systemd\.)|/run/mysqld/mysqld\.sock$|public/)`).MatchString(socket) {
+		if !regexp.MustCompile(`^(/run/systemd/(journal/|userdb/|io\.systemd\.)|/run/mysqld/mysqld\.sock$|public/|/run/primetime-web\.sock$|/run/primetime-shared/)`).MatchString(socket) {
 			t.Errorf("the app can connect to %s", socket)
 		}
 	}
-	t.Log(f.sh("web-1", "ss -Hltnp"))
+	contains(t, f.asApp("web-1", "varnishadm ping 2>&1 || echo refused"), "refused")
+	for _, node := range f.status().Nodes {
+		contains(t, f.asApp("web-1", "curl -s "+node.Address+":9400"), "wrong key")
+	}
 	writable := f.asApp("web-1", "find /etc /usr/local /var/lib/primetime /opt /root -writable ! -type l 2>/dev/null || true")
 	equal(t, "what the app can change outside its folders", writable, "")
 	for _, statement := range []string{"SELECT * FROM mysql.user", "SELECT * FROM primetime.setup", "SET GLOBAL read_only = 1", "SELECT 1 INTO OUTFILE '/tmp/x'"} {

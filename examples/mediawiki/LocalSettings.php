@@ -19,7 +19,10 @@ $wgSecretKey = getenv('SECRET_KEY');
 $wgMainCacheType = $wgParserCacheType = CACHE_MEMCACHED;
 $wgMemCachedServers = explode(',', getenv('MEMCACHE_SERVERS'));
 $wgSessionCacheType = CACHE_DB;
-$wgCacheDirectory = false;
+
+// By default every page asks the database for some 150 messages, one by one, which `primetime check` calls a no-go.
+$wgCacheDirectory = sys_get_temp_dir() . '/wiki-' . getenv('RELEASE');
+$wgLocalisationCacheConf['store'] = 'array';
 
 $wgJobRunRate = 0; // cron runs them
 $wgGroupPermissions['*']['noratelimit'] = true; // the waiting room sets the pace

@@ -177,7 +177,7 @@ func (x *examiner) dns(ctx context.Context, e *examination) error {
 			}
 		}
 	}
-	e.otherwise("%s leads to the balancers", some(c.Names()))
+	e.otherwise("DNS for %s leads to the balancers", some(c.Names()))
 	return nil
 }
 
@@ -206,7 +206,7 @@ func (x *examiner) balancers(_ context.Context, e *examination) error {
 	if db := x.Inventory().Count(mainCluster); db == 1 && !x.isLocal() {
 		e.note(Caution, "set database.nodes to 3, and run `primetime up`", "there is one database node, and the orders since the last backup go with it")
 	}
-	e.otherwise("there are %d, on the %s provider", count, x.settings.Config.Provider.Kind)
+	e.otherwise("the fleet has %d, on the %s provider", count, x.settings.Config.Provider.Kind)
 	return nil
 }
 
