@@ -116,12 +116,12 @@ func TestDrillCheckShop(t *testing.T) {
 		// Containers share the host's clock, so one node's `date` is made to lie.
 		scene{"a clock, a disk and the emergency page", func(f *fleet) {
 			f.sh("db-2", `printf '#!/bin/sh\nexec /usr/bin/date -d "+90 seconds" "$@"\n' >/usr/local/bin/date; chmod +x /usr/local/bin/date`)
-			f.sh("web-1", "mount -t tmpfs -o size=8M small /var/log; head -c 7800000 /dev/zero >/var/log/big")
+			f.sh("web-1", "mount -t tmpfs -o size=8M small /tmp; head -c 7800000 /dev/zero >/tmp/big")
 			f.sh("balancer-1", "rm /etc/primetime/emergency.html")
 			time.Sleep(3 * time.Second)
-			f.expectFaults("clocks", "shop-db-2 is 1m30s off", "disk", "shop-web-1: /var/log has only", "emergency-page", "shop-balancer-1")
+			f.expectFaults("clocks", "shop-db-2 is 1m30s off", "disk", "shop-web-1: /tmp has only", "emergency-page", "shop-balancer-1")
 			f.sh("db-2", "rm /usr/local/bin/date")
-			f.sh("web-1", "umount -l /var/log")
+			f.sh("web-1", "umount -l /tmp")
 			f.up()
 		}},
 		scene{"a backup that cannot be restored", func(f *fleet) {

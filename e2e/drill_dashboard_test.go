@@ -131,6 +131,7 @@ func TestDrillDashboard(t *testing.T) {
 		return waiting > 30
 	})
 	equal(t, "front pages on the wall", b.count("#wall iframe"), 6)
+	contains(t, b.text("#figures"), "Errors\n0/s") // though the room is answering forms with 503
 	b.expectDrawn("dashboard")
 	crowd.Wait()
 
@@ -170,7 +171,7 @@ func TestDrillDashboard(t *testing.T) {
 	b.expectDrawn("rehearsal")
 
 	t.Log("fifty web nodes, of which some are dead, hung or odd")
-	b.open(address, 1500, 950)
+	b.open(address, 1500, 1600) // so that every page of the wall is drawn
 	f.run("scale", "50")
 	eventually(t, 2*time.Minute, "fifty pages", func() bool { return b.count("#wall iframe") == 50 })
 	f.sh("web-9", "cd /srv/app/current && echo 'Oops $main' | cut -c1-4 >page.html && systemctl restart 'primetime-app@*'")

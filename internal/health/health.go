@@ -174,6 +174,8 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 		switch subject := (map[topology.Role]Subject{topology.Web: WebNode, topology.DB: DatabaseNode, topology.Balancer: Balancer})[l.Role]; {
 		case slices.Equal(l.Facts.Down(), []string{nodeapi.MailUnit}):
 			note(true, Mail, l.Name, "%s", problem)
+		case problem == NotSetUp: // it is not lost, so no runbook should treat it as such
+			note(true, OtherNode, l.Name, "%s", problem)
 		default:
 			note(!explained && (l.Role != topology.DB || writers[l.Group]), cmp.Or(subject, OtherNode), l.Name, "%s", problem)
 		}

@@ -192,6 +192,9 @@ func (v *Verdict) caution(best Stage) {
 			v.Notes = append(v.Notes, fmt.Sprintf("%s used %.0f%% of its processors, which would be about %.0f%% at the target; it may need a larger size.", look.Name, 100*look.Vitals().CPU, 100*then))
 		}
 	}
+	if v.Bottleneck == "" && v.Nodes > 1 {
+		v.Notes = append(v.Notes, "Nothing gave way, so fewer nodes than this count may do.")
+	}
 	if v.Nodes > v.Web {
 		v.Notes = append(v.Notes, fmt.Sprintf("The count assumes that capacity grows in step with the nodes. Prove it: primetime scale %d, then rehearse again.", v.Nodes))
 	}

@@ -139,8 +139,8 @@ func Charts(moments []health.Moment, from, to time.Time, zone *time.Location) (d
 		line("to the app", "second", func(s health.Summary) float64 { return s.AppRequests }), line("errors", "bad", func(s health.Summary) float64 { return s.Errors }))
 	chart("App latency, ms", line("mean", "main", func(s health.Summary) float64 { return s.LatencyMS }))
 	chart("Web nodes", line("serving", "good", func(s health.Summary) float64 { return float64(s.Web) }), line("in use", "second", func(s health.Summary) float64 { return s.Load * float64(s.Web) }))
-	chart("Waiting", line("in the room", "main", func(s health.Summary) float64 { return float64(cmp.Or(s.Room, &room.Status{}).Waiting) }),
-		line("for the app", "bad", func(s health.Summary) float64 { return s.Queued }), line("jobs and mail", "second", func(s health.Summary) float64 { return float64(s.Jobs + s.Mail) }))
+	chart("Waiting", line("in line", "main", func(s health.Summary) float64 { return float64(cmp.Or(s.Room, &room.Status{}).Waiting) }),
+		line("at the app", "bad", func(s health.Summary) float64 { return s.Queued }), line("jobs, mail", "second", func(s health.Summary) float64 { return float64(s.Jobs + s.Mail) }))
 	return drawn
 }
 

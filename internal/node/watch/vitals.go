@@ -121,15 +121,19 @@ func sum(intervals []interval) (total interval) {
 
 func sampleBalancer(ctx context.Context, v *nodeapi.Vitals, now *counters) {
 	totals, _ := haproxy.Master(nodeapi.BalancerMaster).Totals(ctx)
+	turnedAway := 0
 	for _, total := range totals {
 		if total.Server == haproxy.Frontend {
 			now.real = total.Answers
 		} else if total.Backend == "waiting_room" {
+			turnedAway = total.Answers.Errors
 			if view, err := lobby.View(ctx, 0); err == nil {
 				v.Room = &view.Status
 			}
 		}
 	}
+	// A form that must wait gets a 503, and is no error. One that is let in and fails has been counted twice.
+	now.real.Errors -= turnedAway
 }
 
 func sampleQueue(ctx context.Context, queue haproxy.Master, v *nodeapi.Vitals, answers *nodeapi.Tally, latest *interval) {
