@@ -196,6 +196,7 @@ func TestDrillScheduleInTrouble(t *testing.T) {
 	hook.await(t, "will be torn down")
 	contains(t, hook.await(t, "The teardown has failed"), "broken", "its data are kept")
 	hook.await(t, "will be torn down")
+	f.expect(2, words("schedule postpone 2072-01-06 09:00"), "over 30 days")
 	f.expect(0, words("schedule postpone 25s"), "is now at")
 	postponed := time.Now()
 	f.expectShape(1, 1, 1)

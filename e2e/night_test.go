@@ -118,6 +118,7 @@ func TestTheNight(t *testing.T) {
 	f.expect(0, []string{"runbook", "run", "own", "--dry-run", "WORD=" + word}, "primetime emergency on")
 	equal(t, "a dry run closed the site", f.status().Emergency, false)
 	f.expect(3, []string{"runbook", "run", "own", "WORD=" + word}, "stopped at step 2. Ask")
+	f.expect(2, words("runbook run own --yes WORD=other"), "already used another WORD")
 	f.expect(0, words("runbook run own --yes"), "Going on with")
 	equal(t, "what the step wrote, once", string(must(os.ReadFile(f.path("said")))), word)
 	f.expectFaults("nodes", "the site is closed")

@@ -160,9 +160,12 @@ func (p *parser) take(node ast.Node) error {
 		if node.Info == nil {
 			return nil
 		}
+		kinds := []Kind{When, Check, Run, Verify, Undo}
 		switch words := strings.Fields(strings.ToLower(string(node.Info.Value(p.source)))); {
+		case len(words) > 0 && slices.Contains(kinds, Kind(words[0])): // or a guard would be passed over
+			return fmt.Errorf("would only be read, and never run; start it with ```sh %s", words[0])
 		case len(words) < 2 || !slices.Contains([]string{"sh", "shell", "bash"}, words[0]): // only to be read
-		case len(words) > 2 || !slices.Contains([]Kind{When, Check, Run, Verify, Undo}, Kind(words[1])):
+		case len(words) > 2 || !slices.Contains(kinds, Kind(words[1])):
 			return fmt.Errorf("%q is not a kind of block; use when, check, run, verify or undo", strings.Join(words[1:], " "))
 		default:
 			return p.add(Kind(words[1]), strings.TrimSpace(raw))

@@ -97,6 +97,17 @@ func (r *Runner) Describe() {
 
 func (r *Runner) key(index int) string { return fmt.Sprintf("%d. %s", index+1, r.Steps[index].Title) }
 
+// HasUsed reports whether a step that has acted, and passed, names a variable.
+func (r *Runner) HasUsed(name string) bool {
+	names := regexp.MustCompile(`\$\{?` + regexp.QuoteMeta(name) + `\b`)
+	for i, step := range r.Steps {
+		if slices.Contains(r.Passed, r.key(i)) && slices.Contains(r.Acted, r.key(i)) && slices.ContainsFunc(step.Blocks, func(block Block) bool { return names.MatchString(block.Text) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // Run carries on from the first step that has not passed.
 func (r *Runner) Run(ctx context.Context) error {
 	for i := range r.Steps {

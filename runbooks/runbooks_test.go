@@ -36,6 +36,7 @@ func TestProblemsNameTheLine(t *testing.T) {
 		"# A\n\nJust words.":                     "1: has nothing to run",
 		"# A\n\n```sh run\ntrue\n```":            "3: is not part of a step",
 		"# A\n## B\n```sh rum\ntrue\n```":        `3: "rum" is not a kind`,
+		"## B\n```check\nfalse\n```":             "2: would only be read",
 		"# A\n\nSuggested for: `dsk`":            `3: "dsk" is not a symptom`,
 		"## Inputs\n\n- node":                    "3: is not an input",
 		"## B\n\n\n```sh run\nrm caf\xe9\n```\n": "4: holds bytes that are not UTF-8",

@@ -76,7 +76,13 @@ func (c *cli) root() *cobra.Command {
 
 // parent is a verb that only groups others. Left to cobra, a mistyped one would print help and exit 0.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+	command := &cobra.Command{Use: use, Short: short, SuggestionsMinimumDistance: 2, RunE: func(command *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+				return fault.Usage("unknown command %q; did you mean `%s %s`?", args[0], command.CommandPath(), near[0])
+			}
+			return fault.Usage("unknown command %q\n\n%s", args[0], command.UsageString())
+		}
 		return fault.Usage("say what to do\n\n%s", command.UsageString())
 	}}
 	command.AddCommand(children...)

@@ -75,7 +75,8 @@ func (c *cli) findRunbook(name string) (*runbooks.Runbook, error) {
 
 type suggestion struct {
 	health.Symptom
-	Runbook string `json:"runbook,omitempty"`
+	Runbook string   `json:"runbook,omitempty"`
+	Others  []string `json:"others,omitempty"`
 	inputs  []string
 }
 
@@ -83,13 +84,17 @@ type suggestion struct {
 func suggestFor(books []*runbooks.Runbook, symptom health.Symptom) suggestion {
 	s := suggestion{Symptom: symptom}
 	for _, book := range books {
-		if slices.Contains(book.Treats, symptom.Subject) && (s.Runbook == "" || book.Own) {
+		if !slices.Contains(book.Treats, symptom.Subject) {
+			continue
+		}
+		if s.Others = append(s.Others, book.Name); s.Runbook == "" || book.Own {
 			s.Runbook, s.inputs = book.Name, nil
 			for _, input := range book.Inputs {
 				s.inputs = append(s.inputs, input.Name+"="+either(input.Name == "NODE" && symptom.Node != "", symptom.Node, "..."))
 			}
 		}
 	}
+	s.Others = slices.DeleteFunc(s.Others, func(name string) bool { return name == s.Runbook })
 	return s
 }
 
@@ -112,6 +117,9 @@ func (c *cli) suggest(ctx context.Context, f *fleet.Fleet, _ []string) error {
 				advice = either(s.Subject == health.OddNode, "node drain ", "node start ") + s.Node
 			}
 			fmt.Fprintf(w, "%s\n  %s %s\n", s.Symptom, c.invocation(), advice)
+			if len(s.Others) > 0 {
+				fmt.Fprintf(w, "  or: %s\n", strings.Join(s.Others, ", "))
+			}
 		}
 	})
 }

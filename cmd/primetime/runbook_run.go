@@ -16,7 +16,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/fleet"
-	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/operator"
 	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/runbooks"
@@ -39,15 +38,8 @@ func (c *cli) runRunbook() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			resumed := !restart && !r.Finished && time.Since(r.Began) < resumableFor && cmp.Or(given["NODE"], r.Values["NODE"]) == r.Values["NODE"]
-			if resumed {
-				c.progress.Println(fmt.Sprintf("Going on with the run of %s; --restart starts afresh.", r.Began.Local().Format(time.TimeOnly)))
-			} else {
-				status := f.Diagnosis(ctx)
-				if at := slices.IndexFunc(status.Symptoms, func(s health.Symptom) bool { return slices.Contains(r.Treats, s.Subject) }); at >= 0 && given["NODE"] == "" {
-					given["NODE"] = status.Symptoms[at].Node
-				}
-				r.Progress = runbooks.Progress{Began: time.Now(), Values: f.RunbookInputs(status, given["NODE"])}
+			if err := c.startOrResume(ctx, f, r, given, restart); err != nil {
+				return err
 			}
 			maps.Copy(r.Values, given)
 			r.Values["DISCARD_DATA"] = either(discard, "--discard-data", "")
@@ -76,6 +68,28 @@ func (c *cli) runRunbook() *cobra.Command {
 	command.Flags().BoolVar(&restart, "restart", false, "start from the first step, even if a run has stopped halfway")
 	discardFlag(command, &discard)
 	return command
+}
+
+// startOrResume takes a stopped run up only if it is of the same incident.
+func (c *cli) startOrResume(ctx context.Context, f *fleet.Fleet, r *runbooks.Runner, given map[string]string, restart bool) error {
+	status, node := f.Diagnosis(ctx), given["NODE"]
+	stopped := !restart && !r.Finished && time.Since(r.Began) < resumableFor
+	for _, symptom := range status.Symptoms {
+		if slices.Contains(r.Treats, symptom.Subject) && given["NODE"] == "" && (node == "" || stopped && symptom.Node == r.Values["NODE"]) {
+			node = symptom.Node
+		}
+	}
+	if !stopped || cmp.Or(node, r.Values["NODE"]) != r.Values["NODE"] {
+		r.Progress = runbooks.Progress{Began: time.Now(), Values: f.RunbookInputs(status, node)}
+		return nil
+	}
+	for name, value := range given {
+		if value != r.Values[name] && r.HasUsed(name) {
+			return fault.Usage("the run that stopped has already used another %s; leave it out to go on, or pass --restart", name)
+		}
+	}
+	c.progress.Println(fmt.Sprintf("Going on with the run of %s; --restart starts afresh.", r.Began.Local().Format(time.TimeOnly)))
+	return nil
 }
 
 func (c *cli) undoRunbook() *cobra.Command {

@@ -54,7 +54,7 @@ func (c *cli) showSchedule(_ context.Context, f *fleet.Fleet, _ []string) error 
 		}
 		switch {
 		case len(schedule.Steps) == 0 && schedule.Autoscale == nil:
-			fmt.Fprintf(w, "%s has no schedule; add event.schedule, and run `primetime up`.\n", f.Name())
+			fmt.Fprintf(w, "%s has no schedule; it takes event.schedule at `primetime up`.\n", f.Name())
 		case schedule.Armed:
 			fmt.Fprintf(w, "\nArmed: the %s ran %s ago.\n", schedule.Timer.Who, time.Since(schedule.Timer.Heard).Round(time.Second))
 		default:

@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/primetime-cli/primetime/internal/config"
+	"github.com/primetime-cli/primetime/internal/fleet"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -24,6 +26,12 @@ func (c *cli) validate() *cobra.Command {
 				return errors.Join(err, c.report(verdict{Problems: problems}, nil))
 			} else if err != nil {
 				return err
+			}
+			c.runbooks() // which warns of any that cannot be read
+			for _, step := range project.Steps() {
+				if time.Since(step.At) > 0 {
+					c.progress.Warn(fleet.Describe(step) + " is in the past; unless the fleet already has it, it will never run")
+				}
 			}
 			return c.reportLine(verdict{true, config.Problems{}, project.Warnings, &project.Config},
 				"%s is valid: fleet %s on %s, with %d balancer, %d web and %d db nodes, %s and %s.",

@@ -136,6 +136,9 @@ func (c *checker) event() {
 	if _, err := time.LoadLocation(p.Event.Timezone); err != nil || p.Event.Timezone == "Local" || p.Event.Timezone == "" {
 		c.fail("event.timezone", "%q is not a time zone; write it like America/Chicago, with its capitals", p.Event.Timezone)
 	}
+	if zone := p.Event.Timezone; slices.Contains([]string{"EST", "MST"}, zone) {
+		c.warn("event.timezone", "%s has no summer time; name a place, such as America/New_York or America/Denver", zone)
+	}
 	c.limit("event.schedule", len(p.Event.Schedule), maxSteps)
 	taken, acted := map[int64]bool{}, p.Steps()
 	for i, step := range p.Event.Schedule {
@@ -150,7 +153,7 @@ func (c *checker) event() {
 			c.warn(key+".at", "is after the teardown, so this step will never run; check its date")
 		}
 		if taken[at.Unix()] = true; (step.Scale > 0) == step.Down {
-			c.fail(key, "needs one action; give either scale: N or down: true")
+			c.fail(key, "needs one action; give either scale, with 1 or more, or down: true")
 		}
 		c.between(key+".scale", step.Scale, 0, MaxWebNodes)
 	}

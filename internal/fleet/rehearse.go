@@ -64,8 +64,8 @@ func (f *Fleet) Rehearse(ctx context.Context, project *config.Project, options R
 		return verdict, err
 	}
 	summary := f.looks(r.seen).Summary()
-	verdict = load.Verdict{Web: len(r.mainInRotation()), Target: cmp.Or(options.Rate, r.crowd.Arrivals()), TargetMS: load.Milliseconds(r.crowd.Latency.D()), Stages: []load.Stage{}}
-	burst := verdict.Target
+	verdict = load.Verdict{Web: len(r.mainInRotation()), Target: r.crowd.Arrivals(), TargetMS: load.Milliseconds(r.crowd.Latency.D()), Stages: []load.Stage{}}
+	burst := options.Rate
 	if options.Rate == 0 {
 		most := min(cmp.Or(2*verdict.Target, math.Inf(1)), config.MaxVisitorsPerSecond)
 		verdict.Stages, err = load.Search(cmp.Or(verdict.Target/4, 10), most, func(rate float64) (load.Stage, error) { return r.stage(ctx, rate, 2*time.Second, 10*time.Second) })

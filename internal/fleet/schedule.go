@@ -85,7 +85,7 @@ func (f *Fleet) NoteTimer(kind string) error {
 // ForgetTimer records that it no longer is.
 func (f *Fleet) ForgetTimer() error { return f.store.Save(timerFile, Timer{}) }
 
-// Postpone moves the teardown later: by a length of time, or to a time. It needs no lock.
+// Postpone moves the teardown: by a length of time, or to a time that is not before the config's. It needs no lock.
 func (f *Fleet) Postpone(when string) (time.Time, error) {
 	s, err := f.situation()
 	teardown, scheduled := s.Teardown()
@@ -99,13 +99,20 @@ func (f *Fleet) Postpone(when string) (time.Time, error) {
 	if by.UnmarshalText([]byte(when)) == nil {
 		until, err = s.Earliest(teardown).Add(by.D()).Truncate(time.Second), nil
 	}
-	if err != nil {
-		return until, fault.Usage("%w. A length of time, such as 6h, also does", err)
-	} else if !until.After(teardown.At) || !until.After(s.Now) {
-		return until, fault.Usage("the teardown is at %s, and that is no later; to end the fleet sooner, run `primetime down`", teardown.At.Format(whenLayout))
+	planned := s.Config.Steps()[len(s.Steps())-1].At
+	switch {
+	case err != nil:
+		return until, fault.Usage("%w. Or give hours and minutes, such as 48h or 90m", err)
+	case until.Before(planned) || !until.After(s.Now):
+		return until, fault.Usage("that is past, or before the config's teardown of %s; to end the fleet sooner, run `primetime down`", planned.Format(whenLayout))
+	case until.Sub(planned) > mostPostponed:
+		return until, fault.Usage("%s is over 30 days after the config's teardown; if you mean it, edit event.schedule and run `primetime up`", until.Format(whenLayout))
 	}
-	return until, f.store.Save(postponedFile, until)
+	return until, f.store.Save(postponedFile, timetable.Postponement{From: planned, To: until})
 }
+
+// mostPostponed catches a slip in the year, for which a fleet would go on billing.
+const mostPostponed = 30 * 24 * time.Hour
 
 const whenLayout = "Mon 2006-01-02 15:04 MST"
 

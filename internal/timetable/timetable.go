@@ -24,6 +24,12 @@ type Progress struct {
 	Grown  time.Time `json:"grown"`
 }
 
+// Postponement moves the teardown that the config has at From. An edit to that time ends it. It is stored.
+type Postponement struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
 // Situation is all that a decision depends on.
 type Situation struct {
 	Now    time.Time
@@ -31,7 +37,7 @@ type Situation struct {
 	Progress
 	// Late lists the steps whose time had passed before they reached the fleet.
 	Late      []string
-	Postponed time.Time
+	Postponed Postponement
 	Web       int
 	// ScaledUp is when a person last added web nodes.
 	ScaledUp  time.Time
@@ -68,8 +74,8 @@ func (d Decision) Acts() bool { return d.Action != Nothing && d.Action != Defer 
 // Steps is the schedule, with its teardown where any postponement has put it.
 func (s Situation) Steps() []config.TimedStep {
 	steps := s.Config.Steps()
-	if last := len(steps) - 1; last >= 0 && steps[last].Down && s.Postponed.After(steps[last].At) {
-		steps[last].At = s.Postponed.In(s.Config.Zone())
+	if last := len(steps) - 1; last >= 0 && steps[last].Down && s.Postponed.From.Equal(steps[last].At) {
+		steps[last].At = s.Postponed.To.In(s.Config.Zone())
 	}
 	return steps
 }
@@ -115,6 +121,8 @@ func (s Situation) Outcome(step config.TimedStep) string {
 		return "done at " + done.In(s.Config.Zone()).Format(time.DateTime)
 	case slices.Contains(s.Late, Key(step)):
 		return "skipped: its time had passed when it was added"
+	case step.Down && step.At.After(s.Now) && step.At.Equal(s.Postponed.To):
+		return fmt.Sprintf("in %s, postponed from %s", step.At.Sub(s.Now).Round(time.Second), s.Postponed.From.In(s.Config.Zone()).Format(time.DateTime))
 	case step.At.After(s.Now):
 		return "in " + step.At.Sub(s.Now).Round(time.Second).String()
 	case !step.Down && step.At.Before(current.At):
