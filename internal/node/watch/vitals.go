@@ -59,6 +59,7 @@ type sampler struct {
 	lastTime  time.Time
 	intervals []interval
 	jobs      atomic.Int64
+	served    atomic.Int64 // since the jobs were last counted
 }
 
 func (s *sampler) run(ctx context.Context, cpus int) {
@@ -98,6 +99,7 @@ func (s *sampler) sample(ctx context.Context, cpus int) *nodeapi.Vitals {
 	if s.last, s.lastTime = now, time.Now(); first {
 		return nil
 	}
+	s.served.Add(int64(latest.answers.Requests))
 	s.intervals = append(s.intervals[max(0, len(s.intervals)+1-minute):], latest)
 	whole, recent := sum(s.intervals), s.intervals[max(0, len(s.intervals)-window):]
 	lately, beats := sum(recent), float64(len(recent))
@@ -203,11 +205,15 @@ func fullestDisk() (fullest nodeapi.Disk) {
 	return fullest
 }
 
-// countJobs spends at most a hundredth of the time on it, since each count may boot the whole app.
+// countJobs spends at most a hundredth of the time on it, since each count may boot the whole app, and far less on a
+// node that is idle.
 func (s *sampler) countJobs(ctx context.Context) {
-	for pause := 15 * time.Second; ctx.Err() == nil; {
-		time.Sleep(pause)
-		began := time.Now()
+	const idlePause = 2 * time.Minute
+	for pause, began := 15*time.Second, time.Now(); ctx.Err() == nil; {
+		if time.Sleep(pause); s.served.Swap(0) == 0 && s.jobs.Load() == 0 && time.Since(began) < idlePause {
+			continue
+		}
+		began = time.Now()
 		counting, cancel := context.WithTimeout(ctx, time.Minute)
 		due, err := app.PendingJobs(counting, system.Hostname())
 		if cancel(); err == nil {
