@@ -81,6 +81,13 @@ func badReleases(f *fleet) {
 	t := f.t
 	f.edit("good")
 	f.run("deploy", "--version", "1.0", "--all-at-once")
+	config := string(must(os.ReadFile(f.path("primetime.yaml"))))
+	f.edit("crash")
+	f.write("primetime.yaml", strings.Replace(config, "web: {nodes: 3}", "web: {nodes: 2}", 1))
+	f.expect(1, words("up"), "Release 1.0 is still live")
+	f.edit("good")
+	f.write("primetime.yaml", config)
+	f.expect(0, words("up"), "3 web") // the count of the failed up is not kept
 	fails := func(edition, app, deploy string, phrases ...string) {
 		t.Helper()
 		f.edit(edition)
@@ -94,6 +101,7 @@ func badReleases(f *fleet) {
 	fails("deaf", "", "", "ship-web-1", "nothing answers on 127.0.0.1:$PORT")
 	fails("sick", "", "", "GET /up with Host: localhost answered 500: the cellar is flooded")
 	fails("errors", "", "", "fails a page that the old release serves", "the checkout is on fire")
+	fails("hangs", "", "", "fails a page that the old release serves")
 	fails("bad-worker", "", "", "the worker keeps crashing", "the worker is on strike")
 	fails("bad-migration", "", "", "ship-web-1: run app.migrate", "the migration is broken")
 	fails("fine", "  build: echo no compiler >&2; false\n", "", "release: build", "app.build failed", "no compiler")

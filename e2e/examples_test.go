@@ -109,7 +109,9 @@ func TestWordPress(t *testing.T) {
 	v.expect(http.StatusCreated, http.MethodPost, "/?rest_route=/wp/v2/media", "the programme", "Content-Type", "text/plain", "Content-Disposition", "attachment; filename=programme.txt", "X-WP-Nonce", nonce)
 
 	f.write("public/hello.php", `<?php echo "hello from ", getenv("RELEASE");`)
+	f.run("db", "export", "public/blog.sql.gz")
 	f.run("deploy", "--version", "2.0")
+	v.expect(http.StatusNotFound, http.MethodGet, "/blog.sql.gz", "")
 	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0")
 	contains(t, f.visitor().get("/").body, "Curtain up")
 	contains(t, f.run("exec", "web", "--", "find /srv/app/current/public/wp-content/uploads/ -type f"), "programme.txt")

@@ -149,6 +149,7 @@ SMTP_PASSWORD='`+password+`'
 	f.expect(1, words("mail test"), "blocked for the test")
 	f.sh("web-2", "echo 'Subject: stuck' | sendmail buyer@example.com")
 	f.expect(3, words("scale 1"), "hush-web-2: send its queued mail", "1 mails are waiting")
+	f.run("node", "replace", "balancer-1", "--discard-data") // which is no leave to discard web-2
 	equal(t, "web nodes", len(f.status().role("web")), 2)
 	standIn.blocked.Store(false)
 	f.run("scale", "1")

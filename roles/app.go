@@ -15,7 +15,7 @@ import (
 
 // appUnits are started by Activate, once there is a release for them.
 func (n Node) appUnits() []nodeapi.Service {
-	needs := []string{databaseProxyUnit, "postfix.service"}
+	needs := []string{databaseProxyUnit, nodeapi.MailUnit}
 	server := templates.Unit{Description: "App server on port %i", After: needs, Settings: []string{
 		"ExecStart=" + nodeapi.Program + " server %i", "SyslogIdentifier=app", "TimeoutStopSec=30s", "SuccessExitStatus=143",
 	}}

@@ -41,7 +41,7 @@ func (n Node) postfix() nodeapi.Service {
 		files = append(files, nodeapi.File{Path: main.CAFile, Mode: publicMode, Content: authority})
 	}
 	// The master is started directly: Debian's wrapper spends seconds on checks that the image has passed.
-	return daemon("postfix.service", templates.Unit{Description: "Postfix", Settings: []string{
+	return daemon(nodeapi.MailUnit, templates.Unit{Description: "Postfix", Settings: []string{
 		"Type=forking",
 		"PIDFile=/var/spool/postfix/pid/master.pid",
 		"ExecStartPre=/usr/sbin/postsuper", // tidies the queue after a power cut

@@ -150,7 +150,7 @@ func private(path string, value any) nodeapi.File {
 }
 
 func unitFile(name string, unit templates.Unit) nodeapi.File {
-	return public("/etc/systemd/system/"+name, unit)
+	return public(nodeapi.UnitDir+"/"+name, unit)
 }
 
 // daemon is a service whose unit Configure starts.

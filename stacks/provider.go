@@ -149,6 +149,8 @@ type EntrySpec struct {
 	Addresses int              `json:"addresses,omitempty"`
 	Port      int              `json:"port"`
 	Forwards  []config.Forward `json:"forwards,omitempty"`
+	// Given has the public addresses that the config gives, so that correcting one is a change.
+	Given []string `json:"given,omitempty"`
 }
 
 // Entry is where visitors arrive, and the addresses that nodes must use for outside hosts.

@@ -38,6 +38,9 @@ type journal struct {
 }
 
 func (j *journal) Append(_ context.Context, entry apitype.JournalEntry) error {
+	if entry.Kind == apitype.JournalEntryKindBegin && entry.Operation == nil {
+		return nil // an unchanged resource leaves nothing to resume
+	}
 	return j.store.Append(store.JournalLog, journalLine{j.epoch, entry})
 }
 

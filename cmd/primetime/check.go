@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +41,7 @@ func printReadiness(w io.Writer, readiness fleet.Readiness) {
 	counts := map[fleet.Grade]int{}
 	for _, finding := range slices.Backward(readiness.Findings) {
 		counts[finding.Grade]++
-		fmt.Fprintf(w, "%s\t%s\t%s\n", either(finding.Grade == fleet.NoGo, "NO-GO", string(finding.Grade)), finding.Check, strings.Join(strings.Fields(finding.Evidence), " "))
+		fmt.Fprintf(w, "%s\t%s\t%s\n", either(finding.Grade == fleet.NoGo, "NO-GO", string(finding.Grade)), finding.Check, oneLine(finding.Evidence))
 		if finding.Remedy != "" {
 			fmt.Fprintf(w, "\t\t  -> %s\n", finding.Remedy)
 		}

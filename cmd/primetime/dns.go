@@ -51,9 +51,13 @@ func (c *cli) restoreDNS(command *cobra.Command, args []string) error {
 			return c.reportDNS(ctx, f, nil)
 		})(command, args)
 	}
-	if project, err := config.Load(c.file); err == nil && !fleet.IsParked(access.Location) {
+	if project, err := config.Load(c.file); err == nil {
+		// Even beside a copy here, or the bucket's would come back at the next event.
 		if err := fleet.FetchParked(command.Context(), &project.Config, project.Secrets, access.Location); err != nil {
-			return err
+			if !fleet.IsParked(access.Location) {
+				return err
+			}
+			c.progress.Warn(err.Error())
 		}
 	}
 	result := struct {

@@ -48,7 +48,7 @@ func (c *cli) runbook() *cobra.Command {
 			return c.report(append([]runbooks.Entry{}, entries...), func(w io.Writer) {
 				fmt.Fprintln(w, "TIME\tWHO\tRUNBOOK\tOUTCOME\tSTEP")
 				for _, e := range entries {
-					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%.160s\n", e.Time.Local().Format(time.DateTime), e.Who, e.Runbook, e.Outcome, strings.Join(strings.Fields(e.Text), " "))
+					fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%.160s\n", e.Time.Local().Format(time.DateTime), e.Who, e.Runbook, e.Outcome, oneLine(e.Text))
 				}
 			})
 		})})

@@ -49,7 +49,7 @@ func (c *cli) runRunbook() *cobra.Command {
 				}
 			}
 			if dry {
-				r.Say = func(text string) { fmt.Fprintln(c.out, c.progress.Redact(text)) }
+				r.Say = func(text string) { fmt.Fprintln(c.out, c.progress.Redact(withoutPassword(text))) }
 				r.Say(r.Title)
 				r.Describe()
 				return nil

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,13 +85,18 @@ func (c *cli) armTimer(ctx context.Context, command *cobra.Command, f *fleet.Fle
 		return err
 	}
 	if project.Provider.Kind == config.AWS && os.Getenv("AWS_SESSION_TOKEN") != "" {
-		return fault.Refused("the AWS keys here are temporary, and would lapse before the teardown; use lasting keys, a profile, or this machine's own role")
+		return fault.Refused("the AWS keys here are temporary, and would lapse before the teardown; use lasting keys, or a profile")
 	}
 	var script strings.Builder
+	trial := exec.CommandContext(ctx, self[0], slices.Concat(self[1:], []string{"exec", "balancer", "--", "true"})...)
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); providerVariables(project.Provider.Kind).MatchString(name) && !strings.ContainsAny(name, " -.$") {
 			fmt.Fprintf(&script, "export %s=%s\n", name, shell.Join(value))
+			trial.Env = append(trial.Env, variable)
 		}
+	}
+	if output, err := trial.CombinedOutput(); err != nil {
+		return fault.Refused("a timer, which has no SSH agent and only the provider's variables, could not reach the balancers: %s", oneLine(string(output)))
 	}
 	fmt.Fprintf(&script, "exec %s\n", shell.Join(append(self, "schedule", "run", "--as", bySystemd)...))
 	began := time.Now()

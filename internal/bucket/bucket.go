@@ -35,7 +35,7 @@ type Bucket struct {
 	client *minio.Client
 }
 
-// Open dials nothing yet. With no keys it uses those that AWS tools would.
+// Open dials nothing yet. With no keys it uses those in AWS's variables or credentials file.
 func (s Settings) Open(detours relay.Detours) (*Bucket, error) {
 	endpoint, err := url.Parse(s.Endpoint)
 	if err != nil {

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	_ "time/tzdata" // the zone must load wherever the CLI runs
 
@@ -27,7 +26,7 @@ func (c *checker) check() {
 		c.fail("name", "is required; add a line such as name: shop")
 	case !fleetName.MatchString(p.Name):
 		c.fail("name", "%q cannot start a hostname; use up to 40 lower-case letters, digits and hyphens, starting with a letter", p.Name)
-	case slices.Contains([]string{"mysql", "sys", "information_schema", "performance_schema", "primetime"}, p.DatabaseName()):
+	case IsReservedName(p.Name):
 		c.fail("name", "%q would name a database that the server keeps for itself; choose another", p.Name)
 	}
 	if p.Domain = strings.ToLower(p.Domain); p.Domain != "" && !hostname.MatchString(p.Domain) {

@@ -4,6 +4,7 @@ package config
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,7 +74,7 @@ type App struct {
 	PendingJobs string            `json:"pending_jobs" jsonschema:"Prints, on its last line, how many jobs on $QUEUE are due or running. Required if worker uses $QUEUE"`
 	MoveJobs    string            `json:"move_jobs" jsonschema:"Moves every job from queue $FROM to queue $TO"`
 	Health      string            `json:"health" jsonschema:"A path that answers 2xx or 3xx when the app is well. Without it, any answer to / below 500 counts"`
-	Public      string            `json:"public" jsonschema:"A folder that nginx serves directly. Hidden files and PHP source are passed to the app"`
+	Public      string            `json:"public" jsonschema:"A folder that nginx serves directly. Hidden files, PHP source and SQL dumps are passed to the app"`
 	Shared      []string          `json:"shared" jsonschema:"Folders that are the same on every web node, and outlive releases and nodes"`
 	Scratch     []string          `json:"scratch" jsonschema:"Folders that outlive releases, for this node's own worker. They move with its jobs"`
 	MaxUpload   Bytes             `json:"max_upload" jsonschema:"The largest request body"`
@@ -197,6 +198,11 @@ func (c *Config) Host() string {
 
 // DatabaseName is the schema that the app is given.
 func (c *Config) DatabaseName() string { return strings.ReplaceAll(c.Name, "-", "_") }
+
+// IsReservedName reports whether a fleet of that name would get a database that the server keeps for itself.
+func IsReservedName(name string) bool {
+	return slices.Contains([]string{"mysql", "sys", "information-schema", "performance-schema", "primetime"}, name)
+}
 
 // Project is a checked config together with the files that it names.
 type Project struct {

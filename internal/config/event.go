@@ -58,11 +58,6 @@ func (c *Config) Steps() (steps []TimedStep) {
 	return steps
 }
 
-// TearsDown reports whether the schedule ends the fleet.
-func (c *Config) TearsDown() bool {
-	return slices.ContainsFunc(c.Event.Schedule, func(step EventStep) bool { return step.Down })
-}
-
 // PeakWeb is the most web nodes that the schedule or autoscaling may ask for.
 func (c *Config) PeakWeb() (peak int) {
 	for _, step := range c.Steps() {

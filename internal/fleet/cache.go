@@ -18,7 +18,7 @@ import (
 	"github.com/primetime-cli/primetime/stacks"
 )
 
-// onLive does an operation on each node of a role. One that is powered off holds no cache and no room, and is
+// onLive does an operation on each node of a role. One that is powered off holds no cache, and is
 // left out.
 func onLive[Request, Result any](ctx context.Context, f *Fleet, role topology.Role, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
 	all, err := wait.Map(f.Inventory().Role(role), func(machine stacks.Machine) (*Result, error) {

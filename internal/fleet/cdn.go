@@ -44,7 +44,7 @@ func labelOf(location store.Location, domain string) string {
 // findSite looks the zone up. A fleet that knows it already does without an answer, since `up` also revives.
 func (f *Fleet) findSite(ctx context.Context, project *config.Project) (*cloudflare.Site, error) {
 	state := f.state()
-	if state.CDN != nil && state.CDN.CutOver && (!project.UsesCDN() || !slices.Equal(project.Names(), state.CDN.Site.Names)) {
+	if state.cutOver() && (!project.UsesCDN() || !slices.Equal(project.Names(), state.CDN.Site.Names)) {
 		return nil, fault.Refused("domain, aliases or cdn has changed while DNS leads to the fleet; set it back, or first run `primetime dns restore`")
 	}
 	if !project.UsesCDN() {

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/primetime-cli/primetime/internal/config"
-	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
@@ -77,7 +76,7 @@ type check struct {
 // Check measures the running fleet. paths are pages to view besides those that the config names.
 func (f *Fleet) Check(ctx context.Context, project *config.Project, paths []string) (Readiness, error) {
 	if !f.state().Opened {
-		return Readiness{}, fault.Refused("the fleet's first `primetime up` has not finished; run it again")
+		return Readiness{}, errUnopened
 	}
 	seen := f.surveyAll(ctx)
 	x := &examiner{planner: f.newPlanner(f.holding(), seen), project: project, status: f.statusOf(seen)}

@@ -299,7 +299,7 @@ func (x *examiner) queues(ctx context.Context, e *examination) error {
 		return nil
 	}
 	var unserved []string
-	for _, name := range append(names, "default") {
+	for _, name := range append([]string{"default"}, names...) {
 		if _, served := x.seen[name]; !served && name != "" && !strings.Contains(app.Worker, name) && !slices.Contains(unserved, name) && len(unserved) < most {
 			unserved = append(unserved, name)
 		}

@@ -113,7 +113,7 @@ func (x *examiner) connections(_ context.Context, e *examination) error {
 
 // eventEnds is the schedule's last step, or without one the ten days that an event is prepared in.
 func (x *examiner) eventEnds() time.Time {
-	if steps := x.settings.Config.Steps(); len(steps) > 0 && time.Until(steps[len(steps)-1].At) > 0 {
+	if steps := x.timedSteps(&x.settings.Config); len(steps) > 0 && time.Until(steps[len(steps)-1].At) > 0 {
 		return steps[len(steps)-1].At
 	}
 	return time.Now().AddDate(0, 0, 10)

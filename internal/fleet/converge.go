@@ -160,7 +160,8 @@ func (f *Fleet) converge(ctx context.Context, g goal, accepted func(*record)) er
 
 // forgetLeavers takes the nodes that have gone out of the others' files, which had to name them to the last.
 func (p *planner) forgetLeavers(ctx context.Context, g goal) error {
-	if !slices.ContainsFunc(p.leaving, func(gone stacks.Machine) bool { return gone.Name != p.without && p.fleet().Named(gone.Node) }) {
+	fleet := p.fleet()
+	if !slices.ContainsFunc(p.leaving, func(gone stacks.Machine) bool { return gone.Name != p.without && fleet.Named(gone.Node) }) {
 		return nil
 	}
 	next := p.newPlanner(g, p.surveyAll(ctx))
@@ -223,9 +224,9 @@ func outdated(facts nodeapi.Facts, services ...nodeapi.Service) (names []string)
 
 func (p *planner) planServices() {
 	// Every web node's files name some other nodes, and the forwarded hosts.
-	now, was := p.settings.Config.Provider, p.record.Settings.Config.Provider
+	now, was, fleet := p.settings.Config.Provider, p.record.Settings.Config.Provider, p.fleet()
 	addressesPending := !slices.Equal(now.Forward, was.Forward) || now.Hosts != nil && !slices.Equal(now.Members(), p.Inventory().Network.Trusted) ||
-		slices.ContainsFunc(p.staying, func(node topology.Node) bool { return p.fleet().Named(node) && !p.seen.answers(node.Name) })
+		slices.ContainsFunc(p.staying, func(node topology.Node) bool { return fleet.Named(node) && !p.seen.answers(node.Name) })
 	for _, node := range p.staying {
 		seen, text := p.seen[node.Name], "boot and configure"
 		if p.seen.answers(node.Name) {

@@ -27,7 +27,7 @@ type Cost struct {
 // Cost asks no provider.
 func (f *Fleet) Cost() Cost {
 	state := f.state()
-	return costOf(&state.Settings.Config, f.billed(), state.Spent, time.Now())
+	return costOf(f.timedSteps(&state.Settings.Config), f.billed(), state.Spent, time.Now())
 }
 
 func (f *Fleet) billed() []stacks.Machine {
@@ -54,7 +54,7 @@ func (f *Fleet) Quote(ctx context.Context, project *config.Project) (Cost, error
 		machines = append(machines, stacks.Machine{MachineSpec: spec, Price: price, Created: now})
 	}
 	slices.SortFunc(machines, func(a, b stacks.Machine) int { return topology.Compare(a.Node, b.Node) })
-	quote := costOf(&project.Config, machines, stacks.Amount{}, now)
+	quote := costOf(f.timedSteps(&project.Config), machines, stacks.Amount{}, now)
 	quote.SoFar = f.Cost().SoFar
 	return quote, nil
 }
@@ -68,7 +68,7 @@ func (f *Fleet) checkPeak(ctx context.Context, g goal) error {
 	return nil
 }
 
-func costOf(c *config.Config, machines []stacks.Machine, spent stacks.Amount, now time.Time) (cost Cost) {
+func costOf(steps []config.TimedStep, machines []stacks.Machine, spent stacks.Amount, now time.Time) (cost Cost) {
 	var webPrice float64
 	web := 0
 	for _, machine := range machines {
@@ -82,7 +82,7 @@ func costOf(c *config.Config, machines []stacks.Machine, spent stacks.Amount, no
 	}
 	cost.Currency, cost.SoFar = spent.Currency, spent.Value
 	hourly, ahead := cost.Hourly, 0.0
-	for _, step := range c.Steps() {
+	for _, step := range steps {
 		at := step.At
 		if at.Before(now) {
 			continue

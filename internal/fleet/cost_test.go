@@ -22,7 +22,7 @@ func TestCostFollowsTheSchedule(t *testing.T) {
 		})
 	}
 	// It is 06:00 in Chicago. Ahead lie an hour of 3 machines, two of 11, and three of 2.
-	cost := costOf(&c, machines, stacks.Amount{Value: 0.5}, now)
+	cost := costOf(c.Steps(), machines, stacks.Amount{Value: 0.5}, now)
 	if got := fmt.Sprint(cost.Hourly, cost.SoFar, cost.Ahead, cost.Teardown.Sub(now)); got != "3 6.5 31 6h0m0s" {
 		t.Errorf("got %s", got)
 	}

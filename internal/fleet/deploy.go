@@ -129,9 +129,11 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 	return f.rollOut(ctx, g, seen)
 }
 
+var errUnopened = fault.Refused("the fleet's first `primetime up` has not finished; run it again")
+
 func (f *Fleet) prepareRelease(ctx context.Context) error {
 	if !f.state().Opened {
-		return fault.Refused("the fleet's first `primetime up` has not finished; run it again")
+		return errUnopened
 	}
 	return f.prepare(ctx)
 }
@@ -201,6 +203,7 @@ func (p *planner) executeProposal(ctx context.Context) error {
 	p.access.Reporter.Println("Putting every node back on release " + old + ".")
 	back := p.current()
 	back.onlyBehind, back.keepWeb = true, len(p.spares) == 0
+	back.web = min(back.web, max(p.record.Web, p.Inventory().Count(mainWeb))) // going back does not go on growing
 	if backErr := p.converge(context.WithoutCancel(ctx), back, nil); backErr != nil {
 		return fmt.Errorf("%w\nNot every node is back on release %s; run `primetime rollback %[2]s`:\n%w", err, old, backErr)
 	}

@@ -70,7 +70,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 	} else if err != nil {
 		return saved, fmt.Errorf("%w\nThe data is saved and the nodes are kept, since DNS may lead to them; run `primetime down` again", err)
 	}
-	published := err == nil && f.state().CDN != nil && f.state().CDN.CutOver
+	published := err == nil && f.state().cutOver()
 	err = f.runStep(ctx, plan.Step{
 		Node: "stack", Text: "destroy every node, and check that nothing is left", Timeout: f.timeouts().Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {

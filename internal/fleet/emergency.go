@@ -72,7 +72,7 @@ func (f *Fleet) Emergency(ctx context.Context, on, forceCDN bool) error {
 // BypassLink sets the operator's cookie in a browser.
 func (f *Fleet) BypassLink() string {
 	state, site := f.state(), f.Inventory().Entry.URL
-	if state.CDN != nil && state.CDN.CutOver {
+	if state.cutOver() {
 		if site = state.Settings.siteURL(); state.CDN.Site.Mechanism() == cloudflare.Assets {
 			f.warn("a free zone's page lets nobody past; first point %s at a balancer in your own hosts file", state.Settings.Config.Domain)
 		}

@@ -143,6 +143,7 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 	saved := map[identity]bool{}
 	for i, machine := range machines {
 		for _, folder := range []string{nodeapi.SharedFolder, nodeapi.ScratchFolder} {
+			known := len(saved)
 			files := listings[i].Filter(func(entry tree.Entry) bool {
 				id := identity{entry.Path, entry.Content}
 				if !tree.Within(entry.Path, folder) || folder == nodeapi.SharedFolder && !entry.Mode.IsDir() && saved[id] {
@@ -151,7 +152,7 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 				saved[id] = true
 				return true
 			})
-			if len(files) == 0 {
+			if len(files) == 0 || folder == nodeapi.SharedFolder && len(saved) == known {
 				continue
 			}
 			name := backup.FilesMember(machine.Name, folder)

@@ -1,5 +1,5 @@
 // Package fleet holds the operations that order work across nodes. Each one observes the nodes, makes a plan
-// and runs it; none knows which provider the machines come from.
+// and runs it, whichever provider the machines come from.
 package fleet
 
 import (
@@ -57,6 +57,8 @@ type Fleet struct {
 
 	engine  sync.Mutex        // the stack takes one change at a time
 	arrived func(name string) // hears of that change's resources
+
+	polled sync.Map // a node's name to its *sharedLook
 
 	mu        sync.Mutex
 	record    record

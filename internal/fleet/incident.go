@@ -20,7 +20,7 @@ import (
 func (f *Fleet) Diagnosis(ctx context.Context) Status {
 	status, state := f.Status(ctx), f.state()
 	steps := slices.DeleteFunc(state.Settings.Config.Steps(), func(step config.TimedStep) bool { return step.Down })
-	switch cutOver := state.CDN != nil && state.CDN.CutOver; {
+	switch cutOver := state.cutOver(); {
 	case state.Standby:
 		status.Symptoms = append(status.Symptoms, health.Symptom{Subject: health.MoveIn, Text: "the fleet is in standby"})
 	case state.CDN != nil && !cutOver && !status.closed:

@@ -24,7 +24,7 @@ type share struct {
 	ended  chan struct{}
 }
 
-// lease extends the store's lock to other machines. It is taken on every balancer and database node that answers,
+// lease extends the store's lock to other machines. It is taken on every balancer and main database node that answers,
 // so two commands exclude each other if they can both reach any one of those. lost is called if it runs out.
 func (f *Fleet) lease(ctx context.Context, holder nodeapi.Holder, lost func(error)) (release func(), err error) {
 	held, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*24*time.Hour)

@@ -48,6 +48,11 @@ func layoutOf(s settings, specs []stacks.MachineSpec, closed ...string) stacks.L
 			layout.Entry.Balancers = append(layout.Entry.Balancers, machine.Node)
 		}
 	}
+	for _, host := range s.Config.Provider.Hosts {
+		if host.Role == string(topology.Balancer) {
+			layout.Entry.Given = append(layout.Entry.Given, host.Public)
+		}
+	}
 	layout.Entry.Addresses = max(layout.Entry.Addresses, s.Config.Balancer.Nodes)
 	return layout
 }

@@ -107,7 +107,7 @@ func (f *Fleet) Replace(ctx context.Context, name string, discard bool) error {
 	if err := f.prepare(ctx); err != nil {
 		return err
 	}
-	g := f.current()
+	g := f.holding() // discard is for the named node alone
 	g.discard = discard
 	wanted := g.counts().Nodes(f.Name())
 	at := slices.IndexFunc(wanted, func(node topology.Node) bool { return node.Name == name || node.Name == f.Name()+"-"+name })

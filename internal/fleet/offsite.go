@@ -114,7 +114,7 @@ func FetchParked(ctx context.Context, c *config.Config, secrets map[string]strin
 		return err
 	}
 	var text bytes.Buffer
-	if err := place.Get(ctx, filepath.Base(path), &text); bucket.IsMissing(err) {
+	if err := place.Get(ctx, filepath.Base(path), &text); bucket.IsMissing(err) || err == nil && text.Len() == 0 {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("look for DNS records that a scheduled teardown has kept: %w", err)
@@ -122,5 +122,8 @@ func FetchParked(ctx context.Context, c *config.Config, secrets map[string]strin
 	if err := cmp.Or(userfs.MkdirIgnored(filepath.Dir(path), release.BackupPattern), userfs.WriteFile(path, text.Bytes())); err != nil {
 		return err
 	}
-	return place.Remove(ctx, filepath.Base(path))
+	if place.Remove(ctx, filepath.Base(path)) != nil { // the keys may not delete
+		return place.Write(ctx, filepath.Base(path), nil)
+	}
+	return nil
 }

@@ -121,6 +121,9 @@ type Saved struct {
 	Parked bool `json:"parked,omitempty"`
 }
 
+// cutOver reports whether DNS leads, or may lead, to the fleet.
+func (r record) cutOver() bool { return r.CDN != nil && r.CDN.CutOver }
+
 func (s settings) secretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }
 
 // state returns the record. Its slices and maps are never changed in place, so the copy is safe to keep.

@@ -100,7 +100,7 @@ func (f *Fleet) prepareRehearsal(ctx context.Context, project *config.Project, o
 	} else if status.Emergency || status.closed {
 		return nil, fault.Refused("the site is closed, so a rehearsal would meet only the emergency page; see `primetime status`")
 	}
-	if edge := f.state().CDN; edge != nil && edge.CutOver || s.Config.Provider.Kind != config.Local && !f.InStandby() {
+	if f.state().cutOver() || s.Config.Provider.Kind != config.Local && !f.InStandby() {
 		if err := options.Confirm("The fleet may have real visitors, who would share its nodes and its waiting room with a crowd that is meant to overload it. Go on?"); err != nil {
 			return nil, err
 		}

@@ -23,18 +23,15 @@ import (
 	"github.com/primetime-cli/primetime/stacks"
 )
 
-// timelineLog is what the runbooks have done.
-const timelineLog = "timeline"
-
 // Note adds to the timeline.
 func (f *Fleet) Note(entry runbooks.Entry) error {
 	entry.Who, entry.Text = store.NewHolder("").Who, f.access.Reporter.Redact(entry.Text)
-	return f.store.Append(timelineLog, entry)
+	return f.store.Append(store.TimelineLog, entry)
 }
 
 // Timeline returns it, the oldest first.
 func (f *Fleet) Timeline() ([]runbooks.Entry, error) {
-	return store.ReadLog[runbooks.Entry](f.store, timelineLog)
+	return store.ReadLog[runbooks.Entry](f.store, store.TimelineLog)
 }
 
 // Report gathers the event so far. It does without the traffic if no lookout answers.

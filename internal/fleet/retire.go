@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -36,14 +37,15 @@ func (p *planner) gate(step plan.Step) *plan.Step {
 
 func refuseSilent(name string, cause error) error {
 	return fault.Refused("%s does not answer (%v), so the data on it cannot be saved; "+
-		"bring it back with `primetime node start %[1]s`, or give them up with --discard-data", name, cause)
+		"bring it back with `primetime node start %[1]s`, or give it up with --discard-data", name, cause)
 }
 
 func (p *planner) planRetirement() error {
 	var names []string
 	var emptied []*plan.Step
+	next := sync.OnceValue(p.successors)
 	for _, machine := range p.leaving {
-		last, err := p.planEmpty(machine)
+		last, err := p.planEmpty(machine, next)
 		if err != nil {
 			return err
 		}
@@ -57,10 +59,10 @@ func (p *planner) planRetirement() error {
 	return nil
 }
 
-func (p *planner) planEmpty(machine stacks.Machine) (*plan.Step, error) {
+func (p *planner) planEmpty(machine stacks.Machine, next func() successors) (*plan.Step, error) {
 	switch machine.Role {
 	case topology.Web:
-		return p.planEmptyWeb(machine)
+		return p.planEmptyWeb(machine, next())
 	case topology.Balancer:
 		return p.planEmptyBalancer(machine), nil
 	case topology.DB:
@@ -109,12 +111,22 @@ func heirOf(node topology.Node, candidates []topology.Node) string {
 	return candidates[(node.Index-1)%len(candidates)].Name
 }
 
-func (p *planner) planEmptyWeb(machine stacks.Machine) (*plan.Step, error) {
-	name, seen := machine.Name, p.seen[machine.Name]
+// successors are the web nodes that can take over from those that leave, and the steps that make them ready.
+type successors struct {
+	heirs []topology.Node
+	ready []*plan.Step
+}
+
+func (p *planner) successors() successors {
 	heirs := slices.DeleteFunc(p.mainInRotation(), func(node topology.Node) bool { return p.stale(node.Name) })
 	if len(heirs) == 0 {
 		heirs = p.mainInRotation()
 	}
+	return successors{heirs, append(stepsOf(p.admitted, p.inRotation()), stepsOf(p.configured, p.role(topology.Balancer))...)}
+}
+
+func (p *planner) planEmptyWeb(machine stacks.Machine, next successors) (*plan.Step, error) {
+	name, seen, heirs := machine.Name, p.seen[machine.Name], next.heirs
 	switch {
 	case seen.err != nil && !p.discard && p.record.Opened:
 		return nil, refuseSilent(name, seen.err)
@@ -124,7 +136,7 @@ func (p *planner) planEmptyWeb(machine stacks.Machine) (*plan.Step, error) {
 	heir := heirOf(machine.Node, heirs)
 	last := p.gate(plan.Step{
 		Node: name, Text: "finish its requests", Needs: []*plan.Step{p.activated[heir], p.admitted[heir], p.committed},
-		After: append(stepsOf(p.admitted, p.inRotation()), stepsOf(p.configured, p.role(topology.Balancer))...),
+		After: next.ready,
 		Run:   func(ctx context.Context, say plan.Say) error { return p.withdraw(ctx, p.seen, name, say) },
 	})
 	if seen.err == nil {

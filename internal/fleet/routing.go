@@ -129,7 +129,7 @@ func (p *planner) admit(ctx context.Context, balancers []topology.Node, node top
 			return about(balancer.Name, err)
 		}
 		return wait.Until(ctx, pollEvery, func() error {
-			facts, err := p.observe(ctx, balancer.Name)
+			facts, err := p.observeTogether(ctx, balancer.Name)
 			if err == nil && !facts.Balancer.Servers[node.Name].Up {
 				err = errors.New("its health check of the node fails")
 			}
@@ -169,7 +169,7 @@ func (f *Fleet) awaitQuiet(ctx context.Context, balancer string, say plan.Say, n
 	t := f.timeouts()
 	patience := time.Now().Add(t.Queue.D() + t.Request.D() + t.Client.D())
 	return wait.Until(ctx, pollEvery, func() error {
-		facts, err := f.observe(ctx, balancer)
+		facts, err := f.observeTogether(ctx, balancer)
 		requests := 0
 		for _, name := range names {
 			requests += facts.Balancer.Servers[name].Requests

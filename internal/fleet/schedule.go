@@ -57,6 +57,15 @@ func (f *Fleet) situation() (timetable.Situation, error) {
 	return s, errors.Join(err, postponedErr)
 }
 
+// timedSteps is a config's schedule, with the teardown where a postponement has put it.
+func (f *Fleet) timedSteps(c *config.Config) []config.TimedStep {
+	s := timetable.Situation{Config: c}
+	if f.store != nil {
+		_, _ = f.store.Load(postponedFile, &s.Postponed) // `schedule` reports one that cannot be read
+	}
+	return s.Steps()
+}
+
 // Schedule asks no node.
 func (f *Fleet) Schedule() (Schedule, error) {
 	s, err := f.situation()

@@ -13,10 +13,10 @@ import (
 // planSharedFiles has a node that is about to take traffic first get the shared files that the others have. A file
 // that cannot be copied is a warning: it must not keep new nodes from a fleet that needs them.
 func (p *planner) planSharedFiles(node topology.Node) *plan.Step {
-	candidates := p.group(mainWeb)
+	candidates, fleet := p.group(mainWeb), p.fleet()
 	at := slices.IndexFunc(candidates, func(other topology.Node) bool {
 		seen := p.seen[other.Name]
-		return other != node && p.fleet().IsHub(other) && seen.Web.Generation != "" && seen.Units[nodeapi.SharedUnit] == nodeapi.Running
+		return other != node && fleet.IsHub(other) && seen.Web.Generation != "" && seen.Units[nodeapi.SharedUnit] == nodeapi.Running
 	})
 	if at < 0 || p.seen[node.Name].Web.Serving {
 		return nil

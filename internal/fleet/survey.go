@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -89,6 +90,30 @@ func (f *Fleet) observe(ctx context.Context, name string) (nodeapi.Facts, error)
 	}
 	f.resources[machine.MachineSpec] = facts.Resources
 	return facts, nil
+}
+
+type sharedLook struct {
+	sync.Mutex
+	began time.Time
+	facts nodeapi.Facts
+}
+
+// observeTogether lets the steps that poll one node share a look, which began after each of them asked. A balancer is
+// then polled no harder for 200 new nodes than for one.
+func (f *Fleet) observeTogether(ctx context.Context, name string) (nodeapi.Facts, error) {
+	asked := time.Now()
+	stored, _ := f.polled.LoadOrStore(name, &sharedLook{})
+	last := stored.(*sharedLook)
+	last.Lock()
+	defer last.Unlock()
+	if began := time.Now(); !last.began.After(asked) {
+		facts, err := f.observe(ctx, name)
+		if err != nil {
+			return facts, err
+		}
+		last.began, last.facts = began, facts
+	}
+	return last.facts, nil
 }
 
 // reach waits for a node that is booting.

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
@@ -69,6 +71,7 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 	}
 	err = f.update(func(r *record) {
 		r.Settings.Config.Provider.Hosts = project.Provider.Hosts // `down` must know every host that may be taken
+		r.Settings.Config.Web.Nodes = project.Web.Nodes           // so that setting it back, after a failure, counts as an edit
 		if r.Web = g.web; !r.Opened {                             // there is nothing yet to go back to
 			r.Settings = g.settings
 		}
@@ -99,7 +102,7 @@ func (g goal) close() {
 	}
 }
 
-// goalOf reads the project. It builds and changes nothing.
+// goalOf reads the project. It changes nothing, but may fetch a backup.
 func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpOptions) (g goal, err error) {
 	state := f.state()
 	if err := f.refuseDuringTeardown(); err != nil {
@@ -151,11 +154,20 @@ func (f *Fleet) refuseOtherDatabase(project *config.Project) error {
 func (f *Fleet) planRevival(ctx context.Context, machines []stacks.Machine) (*plan.Plan, error) {
 	p, state := &plan.Plan{}, f.state()
 	f.planDeletion(p, state.Retired, nil)
+	var asking errgroup.Group // all at once, so that a cloud answers them from one listing
+	powered := make([]bool, len(machines))
+	for i, machine := range machines {
+		asking.Go(func() (err error) {
+			powered[i], err = f.provider.Powered(ctx, machine)
+			return about(machine.Name, err)
+		})
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
 	var network *plan.Step
-	for _, machine := range machines {
-		if on, err := f.provider.Powered(ctx, machine); err != nil {
-			return nil, about(machine.Name, err)
-		} else if on || slices.Contains(state.Retired, machine.Name) {
+	for i, machine := range machines {
+		if powered[i] || slices.Contains(state.Retired, machine.Name) {
 			continue
 		}
 		if network == nil {

@@ -74,11 +74,17 @@ type Moment struct {
 }
 
 // Same reports whether two symptoms are one trouble, whose figures may have changed.
-func (s Symptom) Same(other Symptom) bool { return s.Subject == other.Subject && s.Node == other.Node }
+func (s Symptom) Same(other Symptom) bool { return s.trouble() == other.trouble() }
+
+func (s Symptom) trouble() Symptom { return Symptom{Subject: s.Subject, Node: s.Node} }
 
 // Without returns the symptoms that are not among the others.
 func Without(symptoms, others []Symptom) []Symptom {
-	return slices.DeleteFunc(slices.Clone(symptoms), func(s Symptom) bool { return slices.ContainsFunc(others, s.Same) })
+	known := map[Symptom]bool{}
+	for _, other := range others {
+		known[other.trouble()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(symptoms), func(s Symptom) bool { return known[s.trouble()] })
 }
 
 // Among returns the symptoms that are among the others.

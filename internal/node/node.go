@@ -38,7 +38,7 @@ const (
 	unlocked   lock = ""
 	services   lock = "services"          // the app, the database and the other units
 	routing    lock = nodeapi.RoutingLock // separate, so that `emergency` never waits for a deploy
-	files      lock = "files"
+	files      lock = nodeapi.FilesLock
 	rehearsal  lock = "rehearsal"
 	inspection lock = "inspection"
 )

@@ -103,7 +103,7 @@ func writeFiles(ctx context.Context, services []nodeapi.Service) error {
 			if err := system.WriteFile(file.Path, file.Content, file.Mode); err != nil {
 				return err
 			}
-			if name, isUnit := strings.CutPrefix(file.Path, system.UnitDir+"/"); isUnit {
+			if name, isUnit := strings.CutPrefix(file.Path, nodeapi.UnitDir+"/"); isUnit {
 				units = append(units, strings.Replace(name, "@", "@*", 1))
 			}
 		}

@@ -100,3 +100,6 @@ const (
 
 // SyncthingKey is no secret: only root and the app can open SyncthingSocket.
 const SyncthingKey = "local"
+
+// UnitDir holds the units that Primetime writes.
+const UnitDir = "/etc/systemd/system"

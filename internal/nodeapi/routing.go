@@ -27,8 +27,14 @@ const MainBackend = "web"
 // StaleBackend takes cacheable requests while no app is healthy.
 const StaleBackend = "stale_pages"
 
+// RoomBackend takes the visitors who must wait.
+const RoomBackend = "waiting_room"
+
 // RoutingLock is held by whatever changes a running balancer.
 const RoutingLock = "routing"
+
+// FilesLock is held by whatever adds or removes a release's files.
+const FilesLock = "files"
 
 // SwitchName names a reason for a balancer to show the emergency page.
 type SwitchName string

@@ -96,6 +96,7 @@ func (s *Shipment) pack(ctx context.Context, files tree.Manifest) (*io.SectionRe
 		return nil, err
 	}
 	if err := s.Source.Pack(ctx, files, file); err != nil {
+		file.Close() // each node tries again, and the attempts must not pile up
 		return nil, err
 	}
 	size, err := file.Seek(0, io.SeekCurrent)

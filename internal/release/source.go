@@ -83,7 +83,7 @@ func ReadFolder(project *config.Project) (*Folder, error) {
 func neverShipped(name string, isDir bool) bool {
 	backup, _ := path.Match(BackupPattern, name)
 	account, _ := path.Match(AccountPattern, name)
-	dotenv := !isDir && (name == ".env" || strings.HasPrefix(name, ".env."))
+	dotenv := !isDir && (name == ".env" || name == ".envrc" || strings.HasPrefix(name, ".env."))
 	return name == ".git" || name == store.Folder || backup || account || dotenv
 }
 

@@ -39,7 +39,7 @@ func TestWhatIsShipped(t *testing.T) {
 	got := shipped(t, "site", map[string]string{
 		".git/HEAD": "", ".gitignore": "\uFEFF*.log\r\n/site/tmp/\r\ndist\r\n", "site/.primetimeignore": "!dist\nnotes\n", "site/lib/.gitignore": "!keep.log\n",
 		"site/app.py": "", "site/debug.log": "", "site/lib/keep.log": "", "site/dist/app.js": "", "site/notes": "", "site/tmp/cache": "",
-		"site/fleet.yaml": "", "site/conf/keys": "", "site/.env": "", "site/lib/.env.local": "", "site/.primetime/x/record": "",
+		"site/fleet.yaml": "", "site/conf/keys": "", "site/.env": "", "site/.envrc": "", "site/lib/.env.local": "", "site/.primetime/x/record": "",
 		"site/backups/dump.sql": "", "site/old/shop-1.primetime.zip": "", "site/uploads/photo.jpg": "",
 	})
 	if want := ".primetimeignore app.py dist/app.js lib/.gitignore lib/keep.log tmp/incoming uploads"; got != want {

@@ -73,7 +73,7 @@ type StepRow struct {
 	Cached, MedianMS, SlowestMS float64
 }
 
-// Steps lists them in the journeys' order.
+// Steps lists them in order of name.
 func (r Rehearsal) Steps() (rows []StepRow) {
 	if r.Burst == nil {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/primetime-cli/primetime/internal/config"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -60,14 +61,11 @@ func (d *Draft) Render() []byte {
 	return append(text, "web: {nodes: 3}\n# Set this if the app answers only to its own name.\n# domain: www.example.com\n"...)
 }
 
-var (
-	notHostname = regexp.MustCompile(`[^a-z0-9]+`)
-	reserved    = []string{"mysql", "sys", "primetime", "information-schema", "performance-schema"}
-)
+var notHostname = regexp.MustCompile(`[^a-z0-9]+`)
 
 func fleetName(folder string) string {
 	name := strings.Trim(notHostname.ReplaceAllString(strings.ToLower(folder), "-"), "-")
-	if name == "" || name[0] < 'a' || slices.Contains(reserved, name) {
+	if name == "" || name[0] < 'a' || config.IsReservedName(name) {
 		name = "app-" + name
 	}
 	return strings.TrimRight(name[:min(len(name), 40)], "-")

@@ -3,18 +3,21 @@ package store
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/primetime-cli/primetime/internal/userfs"
 )
 
 // The logs that a store may have.
 const (
-	AuditLog   = "audit"
-	JournalLog = "stack.journal"
+	AuditLog    = "audit"
+	JournalLog  = "stack.journal"
+	TimelineLog = "timeline" // what the runbooks have done
 )
 
 // folder is a shelf on this machine.
@@ -28,15 +31,37 @@ func (f folder) removeLog(name string) error          { return f.remove(name) }
 
 func (f folder) appendLine(name string, line []byte) error {
 	_, absent := os.Stat(f.path(name))
-	file, err := userfs.Open(f.path(name), os.O_WRONLY|os.O_APPEND)
+	file, err := userfs.Open(f.path(name), os.O_RDWR|os.O_APPEND)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(append(line, '\n'))
+	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err == nil {
+		err = dropTornLine(file)
+	}
+	if err == nil {
+		_, err = file.Write(append(line, '\n'))
+	}
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil || absent == nil {
 		return err
 	}
 	return userfs.SyncDir(string(f))
+}
+
+// dropTornLine cuts off what a full disk or a power cut left unfinished, which would spoil the next line too.
+func dropTornLine(file *os.File) error {
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil || size == 0 {
+		return err
+	}
+	last := make([]byte, 1)
+	if _, err := file.ReadAt(last, size-1); err != nil || last[0] == '\n' {
+		return err
+	}
+	data, err := os.ReadFile(file.Name())
+	if err != nil {
+		return err
+	}
+	return file.Truncate(int64(bytes.LastIndexByte(data, '\n') + 1))
 }
 
 func (f folder) lines(name string) ([][]byte, error) {
@@ -72,7 +97,7 @@ func (f folder) copyTo(other shelf) error {
 		var lines [][]byte
 		switch {
 		case err != nil || name == headerFile:
-		case name == AuditLog || name == JournalLog:
+		case name == AuditLog || name == JournalLog || name == TimelineLog:
 			for lines, err = f.lines(name); err == nil && len(lines) > 0; lines = lines[1:] {
 				err = other.appendLine(name, lines[0])
 			}

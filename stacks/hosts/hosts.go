@@ -27,6 +27,7 @@ type provider struct {
 	settings config.Provider
 	owner    stacks.Owner
 	identify stacks.Identify
+	jumping  chan struct{}
 
 	mu   sync.Mutex
 	pool []*host // nil until it has been looked at
@@ -56,7 +57,7 @@ type host struct {
 // Platform takes settings whose SSHConfig can be opened from here.
 func Platform(settings config.Provider) stacks.Platform {
 	return func(owner stacks.Owner, identify stacks.Identify) stacks.Provider {
-		return &provider{settings: settings, owner: owner, identify: identify}
+		return &provider{settings: settings, owner: owner, identify: identify, jumping: make(chan struct{}, jumpers)}
 	}
 }
 

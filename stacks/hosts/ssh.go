@@ -47,8 +47,21 @@ func explain(host config.Host, err error, complaint *tail.Buffer) error {
 	return fmt.Errorf("%s: %s", host.Address, words)
 }
 
+// jumpers is below the ten unfinished logins at which sshd starts to drop them.
+const jumpers = 8
+
+// takeTurn keeps the jump host from being asked for too many logins at once.
+func (p *provider) takeTurn() (done func()) {
+	if p.settings.Jump == "" {
+		return func() {}
+	}
+	p.jumping <- struct{}{}
+	return func() { <-p.jumping }
+}
+
 // run sends the script as input, because it may hold keys.
 func (p *provider) run(ctx context.Context, host config.Host, script []byte) ([]byte, error) {
+	defer p.takeTurn()()
 	cmd, complaint := p.command(ctx, host, "exec sh -s")
 	cmd.Stdin = strings.NewReader("{\n" + string(script) + "\n} </dev/null\n") // read whole before any of it runs
 	output, err := cmd.Output()
@@ -60,6 +73,7 @@ func (p *provider) run(ctx context.Context, host config.Host, script []byte) ([]
 
 // dial returns a connection to the sshd that a line starts.
 func (p *provider) dial(ctx context.Context, host config.Host, line string) (net.Conn, error) {
+	defer p.takeTurn()()
 	alive, hangUp := context.WithCancel(context.Background())
 	cmd, complaint := p.command(alive, host, line)
 	input, _ := cmd.StdinPipe() // both fail only if the stream is already set

@@ -126,6 +126,8 @@ class Probe(BaseHTTPRequestHandler):
         elif EDITION in ("errors", f"errors-on-{NODE}"):
             print("the checkout is on fire", file=sys.stderr, flush=True)
             status = 500
+        elif EDITION == "hangs" and url.path == "/":
+            time.sleep(4.3)
         elif url.path == "/slow":
             time.sleep(float(query["seconds"]))
         elif url.path == "/order":

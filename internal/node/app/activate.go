@@ -37,8 +37,8 @@ type lastSwitch struct {
 	Start nodeapi.Tally `json:"start"`
 }
 
-// Activate starts a staged generation beside the live one, and moves traffic once it is healthy. Any failure
-// leaves the old generation serving.
+// Activate starts a staged generation beside the live one, and moves traffic once it is healthy. A failure before
+// the switch, or during the watch, leaves the old generation serving.
 func Activate(ctx context.Context, activation nodeapi.Activation) error {
 	next, err := slotOf(activation.Generation)
 	if err != nil {

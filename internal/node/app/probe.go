@@ -37,12 +37,14 @@ func (s slot) healthy(ctx context.Context, process int) error {
 
 // smoke catches a release that is healthy and broken, even while there are no visitors to show it.
 func (s slot) smoke(ctx context.Context, paths []string) error {
-	ctx, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
-	defer cancel()
+	view := func(on slot, path string) error { // each has its own time, or a page that hangs would use up the old release's
+		ctx, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
+		defer cancel()
+		return on.get(ctx, 0, path, http.StatusInternalServerError)
+	}
 	old := s.other()
 	for _, path := range paths {
-		err := s.get(ctx, 0, path, http.StatusInternalServerError)
-		if err != nil && old.running() && old.get(ctx, 0, path, http.StatusInternalServerError) == nil {
+		if err := view(s, path); err != nil && old.running() && view(old, path) == nil {
 			return fmt.Errorf("it is healthy, but fails a page that the old release serves: %w", err)
 		}
 	}

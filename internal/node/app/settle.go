@@ -34,7 +34,7 @@ func Settle(ctx context.Context, keep []string) error {
 		}
 		keep = append(keep, s.app.Release)
 	}
-	held, err := system.Lock(ctx, "files")
+	held, err := system.Lock(ctx, nodeapi.FilesLock)
 	if err != nil {
 		return err
 	}

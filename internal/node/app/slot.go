@@ -75,7 +75,10 @@ func Stage(ctx context.Context, app nodeapi.App) error {
 	if idle.live() {
 		idle = slots()[1]
 	}
-	if err := errors.Join(drain(ctx, idle), os.RemoveAll(idle.dir()), createKept(app.Kept)); err != nil {
+	if err := drain(ctx, idle); err != nil {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(idle.dir()), createKept(app.Kept)); err != nil {
 		return err
 	}
 	err := errors.Join(

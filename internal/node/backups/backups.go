@@ -67,29 +67,36 @@ func take(ctx context.Context, settings nodeapi.BackupConfig, due time.Time) err
 		folder = nodeapi.StateDir + "/outgoing"
 		defer os.RemoveAll(folder)
 	}
+	prune := func(stored []nodeapi.StoredBackup, remove func(name string) error) (err error) {
+		stored = slices.DeleteFunc(stored, func(other nodeapi.StoredBackup) bool { return !strings.HasPrefix(other.Name, subject+"-") })
+		for _, old := range stored[:max(0, len(stored)-settings.Keep)] {
+			err = errors.Join(err, remove(old.Name))
+		}
+		return err
+	}
+	pruneFolder := func() error {
+		stored, err := inFolder(folder)
+		return errors.Join(err, prune(stored, func(name string) error { return os.Remove(filepath.Join(folder, name)) }))
+	}
+	_ = pruneFolder() // first too, so that a lower keep frees a full disk
 	name := backup.Name(subject, due)
 	if err := write(ctx, settings, filepath.Join(folder, name)); err != nil {
 		return err
 	}
-	stored, err := inFolder(folder)
-	remove := func(name string) error { return os.Remove(filepath.Join(folder, name)) }
-	if settings.Bucket != nil {
-		store, openErr := settings.Bucket.Open(nil)
-		if openErr != nil {
-			return openErr
-		}
-		if err := store.Put(ctx, name, filepath.Join(folder, name)); err != nil {
-			return err
-		}
-		stored, err = backup.InBucket(ctx, store)
-		remove = func(name string) error { return store.Remove(ctx, name) }
+	if settings.Bucket == nil {
+		log.Printf("%s is stored", name)
+		return pruneFolder()
+	}
+	store, err := settings.Bucket.Open(nil)
+	if err != nil {
+		return err
+	}
+	if err := store.Put(ctx, name, filepath.Join(folder, name)); err != nil {
+		return err
 	}
 	log.Printf("%s is stored", name)
-	stored = slices.DeleteFunc(stored, func(other nodeapi.StoredBackup) bool { return !strings.HasPrefix(other.Name, subject+"-") })
-	for _, old := range stored[:max(0, len(stored)-settings.Keep)] {
-		err = errors.Join(err, remove(old.Name))
-	}
-	return err
+	stored, err := backup.InBucket(ctx, store)
+	return errors.Join(err, prune(stored, func(name string) error { return store.Remove(ctx, name) }))
 }
 
 func write(ctx context.Context, settings nodeapi.BackupConfig, path string) error {

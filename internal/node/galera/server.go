@@ -70,7 +70,8 @@ func Halt(ctx context.Context, _ nodeapi.None) error {
 		if err != nil {
 			return err
 		} else if states[nodeapi.DatabaseUnit] == nodeapi.Stopped {
-			return os.RemoveAll(viewFile) // or it would try to restore its old majority while it joins the new one
+			// Or it would try to restore its old majority, or found another, when it should join the new one.
+			return errors.Join(os.RemoveAll(viewFile), os.RemoveAll(bootstrapFile))
 		}
 		return errors.Join(errors.New("MariaDB has not stopped"), kill(ctx))
 	})

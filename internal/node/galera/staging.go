@@ -127,7 +127,10 @@ func AdoptStaged(context.Context, nodeapi.None) error {
 	if !system.Exists(data) || !system.Exists(filepath.Join(stagedDir, wholeFile)) {
 		return nil
 	}
-	if err := errors.Join(claimSeed(data), os.RemoveAll(dataDir)); err != nil {
+	if err := claimSeed(data); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(dataDir); err != nil {
 		return err
 	}
 	if err := os.Rename(data, dataDir); err != nil {

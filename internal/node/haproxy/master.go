@@ -102,8 +102,12 @@ func (m Master) stats(ctx context.Context, selection string) (stats []Stat, err 
 	if err != nil || len(rows) == 0 || !slices.Contains(rows[0], "svname") {
 		return nil, fmt.Errorf("HAProxy gave no statistics: %.200s", answer)
 	}
+	columns := map[string]int{}
+	for i, name := range rows[0] {
+		columns[name] = i
+	}
 	for _, row := range rows[1:] {
-		text := func(column string) string { return row[slices.Index(rows[0], column)] }
+		text := func(column string) string { return row[columns[column]] }
 		number := func(column string) int {
 			n, _ := strconv.Atoi(text(column)) // empty means none
 			return n

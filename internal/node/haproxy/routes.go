@@ -97,8 +97,11 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 	} else if err != nil {
 		return err
 	}
-	if !slices.Equal(before.backends(), t.backends()) {
-		return balancer.Reload(ctx) // the old process keeps its old routes, so it must keep their servers too
+	if !slices.Equal(before.backends(), t.backends()) { // the old process keeps its old routes, so it must keep their servers too
+		if err := balancer.Reload(ctx); err != nil {
+			return errors.Join(err, before.write()) // so that another try reloads too
+		}
+		return nil
 	}
 	running := map[string]bool{}
 	for _, stat := range stats {
@@ -128,7 +131,7 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 }
 
 // isNode is false for the balancer's own page server and waiting room.
-func (s Stat) isNode() bool { return s.Backend != "page" && s.Backend != "waiting_room" }
+func (s Stat) isNode() bool { return s.Backend != "page" && s.Backend != nodeapi.RoomBackend }
 
 // describe sums up each node over its backends.
 func (t table) describe(stats []Stat) map[string]nodeapi.ServerFacts {

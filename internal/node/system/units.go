@@ -19,10 +19,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/wait"
 )
 
-// UnitDir holds the units that Primetime writes.
-const UnitDir = "/etc/systemd/system"
-
-const wantsDir = UnitDir + "/multi-user.target.wants"
+const wantsDir = nodeapi.UnitDir + "/multi-user.target.wants"
 
 // manager is systemd's own socket. Starting systemctl would cost ten times the call, several times a deploy.
 var manager = sync.OnceValues(func() (*dbus.Conn, error) { return dbus.NewSystemdConnectionContext(context.Background()) })
@@ -138,7 +135,7 @@ var instance = regexp.MustCompile(`@[^.]+`)
 // Enable makes units start at boot. `systemctl enable` would also reload systemd, which is slow and not needed.
 func Enable(units ...string) (err error) {
 	for _, unit := range units {
-		err = errors.Join(err, Link(filepath.Join(UnitDir, instance.ReplaceAllString(unit, "@")), filepath.Join(wantsDir, unit)))
+		err = errors.Join(err, Link(filepath.Join(nodeapi.UnitDir, instance.ReplaceAllString(unit, "@")), filepath.Join(wantsDir, unit)))
 	}
 	return err
 }
@@ -155,7 +152,7 @@ func Disable(units ...string) (err error) {
 func Enabled() (units []string) {
 	links, _ := os.ReadDir(wantsDir)
 	for _, link := range links {
-		if target, _ := os.Readlink(filepath.Join(wantsDir, link.Name())); filepath.Dir(target) == UnitDir {
+		if target, _ := os.Readlink(filepath.Join(wantsDir, link.Name())); filepath.Dir(target) == nodeapi.UnitDir {
 			units = append(units, link.Name())
 		}
 	}

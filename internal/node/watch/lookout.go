@@ -108,14 +108,18 @@ func (l *lookout) run(ctx context.Context) {
 // follow returns the last moment of an earlier lookout, if one is at work.
 func (l *lookout) follow(ctx context.Context, config nodeapi.WatchConfig) *health.Moment {
 	place := slices.IndexFunc(config.Lookouts, func(other nodeapi.Watched) bool { return other.Name == system.Hostname() })
-	moments, _ := wait.Map(config.Lookouts[:max(0, place)], func(earlier nodeapi.Watched) (*health.Moment, error) {
-		return ask[*health.Moment](ctx, config.Key, earlier, momentPath)
+	earlier := config.Lookouts[:max(0, place)]
+	asked := earlier
+	if l.latest.Load() == nil { // one that has just started learns what its stand-in has told
+		asked = config.Lookouts
+	}
+	moments, _ := wait.Map(asked, func(other nodeapi.Watched) (*health.Moment, error) {
+		return ask[*health.Moment](ctx, config.Key, other, momentPath)
 	})
-	moment := cmp.Or(moments...)
-	if moment != nil {
+	if moment := cmp.Or(moments...); moment != nil {
 		l.standing, l.told, l.rounds = moment.Symptoms, moment.Symptoms, nil
 	}
-	return moment
+	return cmp.Or(moments[:len(earlier)]...)
 }
 
 func (l *lookout) lead(ctx context.Context, config nodeapi.WatchConfig) *health.Moment {

@@ -127,7 +127,7 @@ func sampleBalancer(ctx context.Context, v *nodeapi.Vitals, now *counters) {
 	for _, total := range totals {
 		if total.Server == haproxy.Frontend {
 			now.real = total.Answers
-		} else if total.Backend == "waiting_room" {
+		} else if total.Backend == nodeapi.RoomBackend {
 			turnedAway = total.Answers.Errors
 			if view, err := lobby.View(ctx, 0); err == nil {
 				v.Room = &view.Status
@@ -140,10 +140,10 @@ func sampleBalancer(ctx context.Context, v *nodeapi.Vitals, now *counters) {
 
 func sampleQueue(ctx context.Context, queue haproxy.Master, v *nodeapi.Vitals, answers *nodeapi.Tally, latest *interval) {
 	totals, err := queue.Totals(ctx)
-	if err != nil {
+	servers, serversErr := queue.Servers(ctx)
+	if err != nil || serversErr != nil {
 		return
 	}
-	servers, _ := queue.Servers(ctx)
 	before, places, taken := *answers, 0, 0
 	*answers = nodeapi.Tally{}
 	for _, server := range servers { // the servers', so that a request which gave up queueing is no error of the app's
