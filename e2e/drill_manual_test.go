@@ -61,7 +61,7 @@ func TestDrillReadme(t *testing.T) {
 		case "deploy":
 			f.write("public/new.css", "")
 		}
-		f.runScript(regexp.MustCompile(`\d{8}-\d{6}`).ReplaceAllString(line, "*"))
+		f.runScript(regexp.MustCompile(`\d{8}-\d{6}`).ReplaceAllString(line, "[0-9]*"))
 		f.rememberID()
 	}
 	equal(t, "what was imported, after down and up", f.sql("SELECT id FROM old"), "7")
