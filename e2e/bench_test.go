@@ -29,7 +29,11 @@ func (f *fleet) timed(cmd *exec.Cmd) (timing, result) {
 	if r.code != 0 {
 		f.t.Fatalf("%s failed:\n%s%s", cmd, r.stdout, r.stderr)
 	}
-	return timing{time.Since(began), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10}, r
+	return timingOf(cmd, began), r
+}
+
+func timingOf(cmd *exec.Cmd, began time.Time) timing {
+	return timing{time.Since(began), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10}
 }
 
 func (t timing) String() string { return fmt.Sprintf("%.2fs/%dMB", t.took.Seconds(), t.memoryMB) }

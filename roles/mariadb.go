@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/templates"
@@ -47,7 +48,7 @@ func (n Node) mariadb() nodeapi.Service {
 		{Path: tlsFile, Mode: privateMode, Content: append(certificate, key...)},
 		{Path: nodeapi.AppLoginFile, Mode: privateMode, Content: fmt.Appendf(nil,
 			"[client]\nuser=%s\npassword=%s\ndatabase=%s\ndefault-character-set=utf8mb4\n", nodeapi.AppAccount, accounts.AppPassword, accounts.Database)},
-		unitFile(nodeapi.DatabaseUnit, templates.Unit{Description: "MariaDB", Settings: []string{
+		unitFile(nodeapi.DatabaseUnit, templates.Unit{Description: "MariaDB", Settings: append([]string{
 			"User=mysql",
 			"UMask=007",
 			"ExecStartPre=+/usr/bin/install --owner=mysql --mode=400 " + tlsFile + " " + readableTLSFile,
@@ -56,16 +57,25 @@ func (n Node) mariadb() nodeapi.Service {
 			"TimeoutStopSec=15min",
 			"Nice=-5",
 			"OOMScoreAdjust=-600",
-		}}),
+		}, n.favoured()...)}),
 	}
 	return service
 }
 
+// favoured keeps a daemon that every node waits for from starving among them, where they all share one kernel. That
+// divides the processor by session, and minds Nice only within one.
+func (n Node) favoured() []string {
+	if n.Config.Provider.Kind != config.Local {
+		return nil
+	}
+	return []string{"ExecStartPost=-+/bin/sh -c 'echo -15 >/proc/$MAINPID/autogroup'"}
+}
+
 // helper is a daemon of the node program that reads its settings afresh as it goes, and so never restarts.
-func helper(command, description string, nice int, settings nodeapi.File) nodeapi.Service {
-	return daemon("primetime-"+command+".service", templates.Unit{Description: description, Settings: []string{
+func helper(command, description string, nice int, settings nodeapi.File, more ...string) nodeapi.Service {
+	return daemon("primetime-"+command+".service", templates.Unit{Description: description, Settings: append([]string{
 		"ExecStart=" + nodeapi.Program + " " + command, fmt.Sprintf("Nice=%d", nice),
-	}}, nodeapi.Ignore, settings)
+	}, more...)}, nodeapi.Ignore, settings)
 }
 
 func (n Node) monitor() nodeapi.Service {
@@ -73,7 +83,7 @@ func (n Node) monitor() nodeapi.Service {
 	for _, member := range n.group(n.Group) {
 		members.Addresses[member.Name] = member.Address
 	}
-	return helper("monitor", "Choice of the database writer", -10, private(nodeapi.MembersFile, members))
+	return helper("monitor", "Choice of the database writer", -10, private(nodeapi.MembersFile, members), n.favoured()...)
 }
 
 // BackupTag is in the names of the fleet's scheduled backups.

@@ -8,6 +8,8 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -48,6 +50,9 @@ func run(args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	if slices.Contains([]string{"cron", "monitor", "database-proxy", "watch"}, args[0]) {
+		runtime.GOMAXPROCS(max(1, runtime.NumCPU()/2)) // they wake often for very little, and each spare thread spins when they do
+	}
 	switch args[0] {
 	case "serve":
 		outliveTheCLI()

@@ -5,13 +5,16 @@ from contextlib import contextmanager
 import pymysql
 
 
-@contextmanager
-def transaction():
-    connection = pymysql.connect(
+def connect(**options):
+    return pymysql.connect(
         host=os.environ["DB_HOST"], port=int(os.environ["DB_PORT"]), database=os.environ["DB_NAME"],
         user=os.environ["DB_USER"], password=os.environ["DB_PASSWORD"], charset="utf8mb4",
-        cursorclass=pymysql.cursors.DictCursor, ssl_disabled=True)
-    with connection, connection.cursor() as db:
+        cursorclass=pymysql.cursors.DictCursor, ssl_disabled=True, **options)
+
+
+@contextmanager
+def transaction():
+    with connect() as connection, connection.cursor() as db:
         yield db
         connection.commit()
 

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 
-from store import dollars, transaction
+from store import connect, dollars, transaction
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS settings (name VARCHAR(32) PRIMARY KEY, value VARCHAR(128) NOT NULL);
@@ -75,13 +75,15 @@ def work_one(queue):
 def work(queue):
     """SIGTERM is held back while a job runs, so that the job always finishes."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    pause = 0
+    pause, lookout = 0, None
     while not signal.sigtimedwait({signal.SIGTERM}, pause):
         try:
-            pause = 0 if work_one(queue) else 1
+            lookout = lookout or connect(autocommit=True).cursor()  # kept, so that an idle worker costs next to nothing
+            due = lookout.execute("SELECT 1 FROM jobs WHERE queue = %s AND due_at <= NOW() LIMIT 1", (queue,))
+            pause = 0 if due and work_one(queue) else 1
         except Exception as error:
             print(f"the database is away: {error!r}", flush=True)
-            pause = 1
+            pause, lookout = 1, None
 
 
 def count(queue):

@@ -24,6 +24,10 @@ import (
 const (
 	machineFile = "machine.json"
 	defaultType = "1cpu-1gb"
+	// Nodes beyond the first unpaced start as fast as the host can finish them, at about nodeWork of one core each.
+	// Started all at once, they would spend half of it on idling while they wait.
+	unpaced  = 24
+	nodeWork = 2 * time.Second
 )
 
 type machines struct{ *Provider }
@@ -40,6 +44,11 @@ func (m machines) Inspect(_ context.Context, spec stacks.MachineSpec) (stacks.Co
 func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.Machine, error) {
 	dir := m.machineDir(spec.Name)
 	if !exists(dir) {
+		if spec.Index > unpaced {
+			if err := m.pace.Wait(ctx); err != nil {
+				return stacks.Machine{}, err
+			}
+		}
 		if err := m.createDisk(spec, dir); err != nil {
 			return stacks.Machine{}, err
 		}
