@@ -25,8 +25,7 @@ import (
 )
 
 const (
-	defaultFile        = "primetime.yaml"
-	defaultEnvironment = "production"
+	defaultFile = "primetime.yaml"
 )
 
 // cli holds the global flags and the streams.
@@ -181,7 +180,7 @@ func (c *cli) invocation() string {
 	if c.file != defaultFile {
 		words = append(words, "-f", c.file)
 	}
-	if c.environment != defaultEnvironment {
+	if c.environment != store.DefaultEnvironment {
 		words = append(words, "-e", c.environment)
 	}
 	return shell.Join(words...)

@@ -25,7 +25,7 @@ import (
 func (c *cli) loading(command *cobra.Command, load func(context.Context, *fleet.Fleet, fleet.LoadOptions) (fleet.Loaded, error)) *cobra.Command {
 	var options fleet.LoadOptions
 	command.Args = cobra.ExactArgs(1)
-	command.Flags().BoolVar(&options.CheckOnly, "check", false, "load it aside and report on it, and leave the live data alone")
+	command.Flags().BoolVar(&options.CheckOnly, "check", false, "load it aside on the fleet and report on it, and leave the live data alone")
 	discardFlag(command, &options.Discard)
 	command.RunE = c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
 		options.Confirm, options.Unattended = c.asker(ctx), c.yes || !onTerminal()
@@ -55,7 +55,7 @@ func (c *cli) dbImport() *cobra.Command {
 	var shard string
 	command := &cobra.Command{
 		Use: "import FILE|-|mysql://USER@HOST/DATABASE", Short: "Replace the database with a dump, or with the old server's data",
-		Example: "  primetime db import --check shop.sql.gz\n  ssh old-host mysqldump --routines shop | primetime db import - --yes\n  primetime db import mysql://root@old-host:3306/shop",
+		Example: "  primetime db import --check shop.sql.gz\n  ssh old-host mysqldump --single-transaction --routines --events shop | primetime db import - --yes\n  primetime db import mysql://root@old-host:3306/shop",
 	}
 	return c.loading(shardFlag(command, &shard), func(ctx context.Context, f *fleet.Fleet, options fleet.LoadOptions) (fleet.Loaded, error) {
 		dump, source, err := c.openDump(ctx, command.Flags().Arg(0))

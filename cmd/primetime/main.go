@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/ui"
 	"github.com/primetime-cli/primetime/internal/version"
 )
@@ -48,7 +49,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&c.file, "file", "f", defaultFile, "the config `FILE`")
-	flags.StringVarP(&c.environment, "environment", "e", defaultEnvironment, "which of the config's fleets is meant, by `NAME`")
+	flags.StringVarP(&c.environment, "environment", "e", store.DefaultEnvironment, "which of the config's fleets is meant, by `NAME`")
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.BoolVarP(&c.yes, "yes", "y", false, "answer yes where the command would ask")
 

@@ -25,6 +25,8 @@ func (f folder) read(name string) string {
 	return strings.TrimPrefix(string(data), "\uFEFF")
 }
 
+var postgresDriver = regexp.MustCompile(`["']pg["']|psycopg|asyncpg|/lib/pq |/jackc/pgx`)
+
 // For drafts a config for an app's folder. The first language that fits wins, because Ruby, Python and PHP apps
 // often have a package.json too. A Procfile then has the last word on commands.
 func For(source fs.FS, name string) (*Draft, error) {
@@ -44,6 +46,7 @@ func For(source fs.FS, name string) (*Draft, error) {
 		d.list("packages", "From Debian 13.", "python3", "python-is-python3")
 	}
 	f.procfile(d)
+	d.Postgres = postgresDriver.MatchString(f.read("Gemfile") + f.read("requirements.txt") + f.read("package.json") + f.read("go.mod"))
 	if !d.has("web") && !d.has("runtime") {
 		return nil, errors.New("found no way to start this app; add a Procfile with a line such as `web: ./server --port $PORT`, and run init again")
 	}

@@ -15,8 +15,10 @@ import (
 // Draft is a config in the making.
 type Draft struct {
 	Kind string
-	name string
-	app  []setting
+	// Postgres means that the app depends on a driver for it, which the fleet's own database would not suit.
+	Postgres bool
+	name     string
+	app      []setting
 }
 
 type setting struct{ key, value, comment string }

@@ -52,3 +52,11 @@ func TestAFolderWithNoAppGetsAdvice(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestPostgresIsNoticed(t *testing.T) {
+	for gems, want := range map[string]bool{`gem "pg"`: true, `gem "mysql2"; gem "gpgme"`: false} {
+		if d, err := For(fstest.MapFS{"config.ru": {}, "Gemfile": {Data: []byte(gems)}}, "x"); err != nil || d.Postgres != want {
+			t.Errorf("%s: got %+v, %v", gems, d, err)
+		}
+	}
+}

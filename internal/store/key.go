@@ -180,5 +180,9 @@ func explainAbsence(location Location) error {
 	if len(others) > 0 {
 		return fmt.Errorf("there is %w named %s in environment %s, but there is with %s", ErrNoFleet, location.Name, location.Environment, strings.Join(others, " and "))
 	}
-	return fmt.Errorf("there is %w named %s here; `primetime up` creates it", ErrNoFleet, location.Name)
+	up := "primetime up"
+	if location.Environment != DefaultEnvironment {
+		up = "primetime -e " + location.Environment + " up"
+	}
+	return fmt.Errorf("there is %w named %s here; `%s` creates it", ErrNoFleet, location.Name, up)
 }

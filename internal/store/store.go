@@ -262,3 +262,6 @@ func (s *Store) Spare() *Store {
 	spare.shelf = folder(s.PrivateDir())
 	return &spare
 }
+
+// DefaultEnvironment is the one that a command means unless it names another.
+const DefaultEnvironment = "production"
