@@ -30,7 +30,9 @@ PRODUCTS = [
 def migrate():
     with transaction() as db:
         for statement in SCHEMA.split(";"):
-            db.execute(statement)
+            # On Galera even a CREATE that finds its table there can fail a checkout that commits beside it.
+            if not db.execute("SHOW TABLES LIKE %s", (statement.split()[5],)):
+                db.execute(statement)
         db.executemany("INSERT IGNORE INTO products VALUES (%s, %s, %s, %s, %s)", PRODUCTS)
         db.execute("INSERT IGNORE INTO settings VALUES ('cookie_key', %s)", (secrets.token_hex(32),))
 

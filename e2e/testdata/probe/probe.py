@@ -53,10 +53,14 @@ def environment():
 def migrate():
     if "bad-migration" in EDITION:
         sys.exit("the migration is broken")
-    sql(("CREATE TABLE IF NOT EXISTS events (id SERIAL PRIMARY KEY, kind VARCHAR(20), detail TEXT, node VARCHAR(64), edition VARCHAR(64))",),
-        ("CREATE TABLE IF NOT EXISTS jobs (id SERIAL PRIMARY KEY, queue VARCHAR(64), kind VARCHAR(20), subject VARCHAR(200), due DATETIME)",),
-        ("CREATE TABLE IF NOT EXISTS stock (id INT PRIMARY KEY, remaining INT)",),
-        ("CREATE TABLE IF NOT EXISTS sales (id INT PRIMARY KEY, server VARCHAR(64), at DATETIME(6))",),
+    tables = {
+        "events": "id SERIAL PRIMARY KEY, kind VARCHAR(20), detail TEXT, node VARCHAR(64), edition VARCHAR(64)",
+        "jobs": "id SERIAL PRIMARY KEY, queue VARCHAR(64), kind VARCHAR(20), subject VARCHAR(200), due DATETIME",
+        "stock": "id INT PRIMARY KEY, remaining INT",
+        "sales": "id INT PRIMARY KEY, server VARCHAR(64), at DATETIME(6)",
+    }
+    present = sql(("SHOW TABLES",))  # on Galera, even IF NOT EXISTS can fail a write that commits beside it
+    sql(*((f"CREATE TABLE {name} ({columns})",) for name, columns in tables.items() if (name,) not in present),
         ("INSERT IGNORE INTO stock VALUES (1, 100000)",), note("migrated", ""))
 
 

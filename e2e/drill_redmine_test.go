@@ -1,3 +1,5 @@
+//go:build drills
+
 package e2e
 
 import (
@@ -38,7 +40,7 @@ func (v *visitor) attach(content string) string {
 	return "/attachments/download/" + find(v.t, `/attachments/(\d+)`, answer.body)
 }
 
-func TestRedmine(t *testing.T) {
+func TestDrillRedmine(t *testing.T) {
 	const subject = "The kettle whistles flat 🎵"
 	f, admin := openRedmine(t)
 	admin.submit("/my/account", "/my/account", url.Values{"_method": {"put"}, "user[mail_notification]": {"all"}, "pref[no_self_notified]": {"0"}})
