@@ -80,6 +80,11 @@ func newHetzner(w *World) face {
 			"primary_ips":  []object{{"type": "ipv4", "prices": []object{{"location": "fsn1", "price_hourly": euros(0.0008), "price_monthly": euros(0.5)}}}},
 		}}
 	})
+	h.route("GET /v1/actions/{id}", func(*http.Request) (int, object) {
+		done := action()
+		done["status"], done["progress"], done["finished"] = "success", 100, stamp(time.Now())
+		return http.StatusOK, object{"action": done}
+	})
 	h.route("POST /v1/servers", h.createServer)
 	h.route("POST /v1/servers/{id}/actions/{action}", h.on(server, h.act))
 	h.route("POST /v1/floating_ips/{id}/actions/{action}", h.on(address, func(r *http.Request, a *thing) (int, object) {
