@@ -231,14 +231,16 @@ func TestDrillCheckRedmine(t *testing.T) {
 
 func TestDrillCheckWordPress(t *testing.T) {
 	f := newExample(t, "wordpress", "blog", "ADMIN_PASSWORD=a-long-password\nSALT="+rand.Text())
+	f.run("run", "--", "php public/wp-cron.php") // its first run adds options, and must not come between two counts
 	f.confirmCheck()
 	rows := find(t, `reads (\d+) rows.*FROM wp_options WHERE autoload`, f.examine("ok")["queries"])
-	equal(t, "the rows that the heaviest query reads", rows, f.sql("SELECT COUNT(*) FROM wp_options"))
+	// The server scans the table or uses the index, as its statistics stand.
+	expectAmong(t, "the rows that the heaviest query reads", []string{rows}, strings.Fields(f.sql("SELECT COUNT(*), SUM(autoload IN ('yes', 'on', 'auto-on', 'auto')) FROM wp_options")))
 
-	f.write("public/wp-content/mu-plugins/views.php", `<?php add_action('wp', fn() => update_option('views', get_option('views', 0) + 1));`)
+	f.write("public/wp-content/mu-plugins/views.php", `<?php add_action('wp', fn() => update_option('viewed', hrtime(true)));`)
 	f.run("deploy", "--all-at-once")
 	f.changedBy(5)
-	contains(t, f.examine("no-go")["writes"], "changes 1.0 rows of table wp_options")
+	find(t, `changes (0\.[7-9]|1\.[0-3]) rows of table wp_options`, f.examine("no-go")["writes"]) // the health probes write too
 	equal(t, "what ten views change", fmt.Sprint(f.changedBy(10)), "[blog.wp_options]")
 
 	f.write("primetime.yaml", string(must(os.ReadFile(f.path("primetime.yaml"))))+`rehearsal:
