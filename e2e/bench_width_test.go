@@ -5,24 +5,17 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 )
-
-// awaitCalm waits until that many web nodes are well, on the fleet's release.
-func (f *fleet) awaitCalm(web int) {
-	eventually(f.t, 3*time.Minute, "every node to be well", func() bool {
-		s := f.status()
-		return len(s.names(func(n nodeStatus) bool { return n.Role == "web" && n.Healthy && n.Release == s.Release })) == web
-	})
-}
 
 // TestBenchWidth times the commands on fleets of several sizes, each made from nothing.
 func TestBenchWidth(t *testing.T) {
 	commands := []string{
 		"up", "up", "plan", "status", "exec all -- true", "logs --lines 10", "cache purge", "cache warm", "emergency on", "emergency off",
-		"node drain web-2", "node undrain web-2", "mail test", "check", "runbook suggest", "db export", "report", "inventory", "deploy", "rollback", "down --yes",
+		"node drain web-2", "node undrain web-2", "mail test", "check", "runbook suggest", "db export", "report", "inventory", "deploy", "rollback",
+		"deploy --all-at-once", "down --yes",
 	}
 	widths, timings := []int{3, 10, 20, 100}, map[int][]timing{}
 	for _, width := range widths {
@@ -31,22 +24,18 @@ func TestBenchWidth(t *testing.T) {
 			f.write("primetime.yaml", fmt.Sprintf("%sweb: {nodes: %d}\ndatabase: {size: 1cpu-2gb}\n", must(os.ReadFile(f.path("primetime.yaml"))), width))
 			f.run("image", "build")
 			for _, line := range commands {
-				essential := slices.Contains([]string{"up", "deploy", "rollback", "down --yes"}, line)
-				if essential && line != "up" {
-					f.awaitCalm(width)
-				}
-				if line == "deploy" {
-					f.write("public/new.css", "")
+				if strings.HasPrefix(line, "deploy") {
+					f.write("public/new.css", line)
 				}
 				began, cmd := time.Now(), f.command(words(line)...)
 				r := f.finish(cmd)
-				measured := timingOf(cmd, began)
-				if f.rememberID(); r.code != 0 && (essential || width < 100) {
+				timings[width] = append(timings[width], timingOf(cmd, began))
+				if f.rememberID(); r.code != 0 {
 					t.Fatalf("%s failed:\n%s%s", line, r.stdout, r.stderr)
-				} else if r.code != 0 { // a hundred nodes can starve two cores for longer than a short time-out
-					fmt.Printf("RESULT %s FAILED on %d nodes: %.200q\n", line, width, r.stdout+r.stderr)
 				}
-				timings[width] = append(timings[width], measured)
+				if line == "up" || line == "rollback" || strings.HasPrefix(line, "deploy") {
+					f.expectShape(1, width, 3)
+				}
 			}
 		})
 	}

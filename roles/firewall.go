@@ -11,9 +11,9 @@ import (
 const FirewallPackage = "nftables"
 
 func innerPorts() (ports []string) {
-	const mariadb, stateTransfer, galera, incrementalTransfer = 3306, 4444, 4567, 4568
+	const stateTransfer, galera, incrementalTransfer = 4444, 4567, 4568
 	for _, port := range []int{
-		nodeapi.InboxPort, mariadb, stateTransfer, nodeapi.HandoverPort, galera, incrementalTransfer, nodeapi.CachePort,
+		nodeapi.InboxPort, nodeapi.DatabasePort, stateTransfer, nodeapi.HandoverPort, galera, incrementalTransfer, nodeapi.CachePort,
 		nodeapi.RedisPort, nodeapi.MonitorPort, nodeapi.RoomPort, nodeapi.MemcachedPort, nodeapi.SyncthingPort,
 		nodeapi.WatchPort, nodeapi.RehearsalRedisPort, nodeapi.RehearsalMemcachedPort,
 	} {

@@ -71,7 +71,7 @@ func (n Node) favoured() []string {
 	return []string{"ExecStartPost=-+/bin/sh -c 'echo -15 >/proc/$MAINPID/autogroup'"}
 }
 
-// helper is a daemon of the node program that reads its settings afresh as it goes, and so never restarts.
+// helper is a daemon of the node program that reads its settings afresh while it runs, and so never restarts.
 func helper(command, description string, nice int, settings nodeapi.File, more ...string) nodeapi.Service {
 	return daemon("primetime-"+command+".service", templates.Unit{Description: description, Settings: append([]string{
 		"ExecStart=" + nodeapi.Program + " " + command, fmt.Sprintf("Nice=%d", nice),
@@ -120,7 +120,7 @@ func listenAddress(group topology.Group) string {
 		return nodeapi.MainDatabase
 	}
 	sum := sha256.Sum256([]byte(group.Service))
-	return fmt.Sprintf("127.%d.%d.%d:3306", 1+sum[0]%254, sum[1], sum[2])
+	return nodeapi.DatabaseAt(fmt.Sprintf("127.%d.%d.%d", 1+sum[0]%254, sum[1], sum[2]))
 }
 
 const databaseProxyUnit = "primetime-database-proxy.service"
@@ -138,5 +138,7 @@ func (n Node) databaseProxy() nodeapi.Service {
 		}
 		routes, routed[group] = append(routes, route), true
 	}
-	return helper("database-proxy", "Proxy to the database", -5, private(nodeapi.ProxyFile, routes))
+	proxy := helper("database-proxy", "Proxy to the database", -5, private(nodeapi.ProxyFile, routes), "ExecReload=/usr/bin/kill -USR1 $MAINPID")
+	proxy.OnChange = nodeapi.Reload
+	return proxy
 }

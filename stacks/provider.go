@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net"
 	"time"
 
@@ -28,6 +29,9 @@ type Owner struct{ ID, Name, Environment string }
 // Unborn is the id of a fleet that is only being planned.
 const Unborn = "new"
 
+// Unlimited is more machines than a fleet can have.
+const Unlimited = math.MaxInt32
+
 // Platform returns a fleet's provider. It calls nothing yet, so that an incident command needs no cloud.
 type Platform func(Owner, Identify) Provider
 
@@ -47,6 +51,8 @@ type Provider interface {
 	// Namesakes returns the ids of other fleets that bill under this one's name and environment.
 	Namesakes(ctx context.Context) ([]string, error)
 
+	// AtOnce is how many machines may be worked on together. It is Unlimited unless they share their processors.
+	AtOnce() int
 	// Dial opens a connection to a machine's SSH port.
 	Dial(ctx context.Context, machine Machine) (net.Conn, error)
 	// Powered reports whether a machine is switched on.

@@ -25,7 +25,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/replica"
 	"github.com/primetime-cli/primetime/internal/node/steward"
 	"github.com/primetime-cli/primetime/internal/node/understudy"
-	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
 func main() {
@@ -92,9 +91,6 @@ func run(args []string) error {
 	case "inbox":
 		return mail.ServeInbox(ctx)
 	case "reload":
-		if args[1] == nodeapi.BalancerMaster { // or a switch that is thrown meanwhile could be lost
-			return haproxy.ReloadBalancer(ctx)
-		}
 		return haproxy.Master(args[1]).Reload(ctx)
 	}
 	return fmt.Errorf("unknown command %q; this program is run by primetime and systemd", args[0])

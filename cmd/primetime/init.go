@@ -31,8 +31,8 @@ func (c *cli) initialise() *cobra.Command {
 			if err := errors.Join(os.WriteFile(c.file, draft.Render(), 0o644), userfs.Adopt(c.file)); err != nil {
 				return err
 			}
-			if draft.Postgres {
-				c.progress.Warn("the app has a PostgreSQL driver, and the fleet's database is MariaDB; to keep yours, add database: {external: true}, and put DATABASE_URL in the secrets file")
+			for _, warning := range draft.Warnings {
+				c.progress.Warn(warning)
 			}
 			return c.reportLine(struct {
 				File string `json:"file"`

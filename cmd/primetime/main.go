@@ -30,7 +30,7 @@ func main() {
 	}()
 
 	c := &cli{out: os.Stdout, progress: ui.NewProgress(os.Stderr)}
-	command, err := c.root().ExecuteContextC(ctx)
+	command, err := withStrictBuiltIns(c.root()).ExecuteContextC(ctx)
 	if err != nil && !c.started {
 		err = fault.Usage("%w\nUsage: %s\n%s", err, command.UseLine(), cmp.Or(command.Example, "See `"+command.CommandPath()+" --help`"))
 	}
@@ -75,17 +75,38 @@ func (c *cli) root() *cobra.Command {
 	return root
 }
 
-// parent is a verb that only groups others. Left to cobra, a mistyped one would print help and exit 0.
+// parent is a verb that only groups others.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: use, Short: short, SuggestionsMinimumDistance: 2, RunE: func(command *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-				return fault.Usage("unknown command %q; did you mean `%s %s`?", args[0], command.CommandPath(), near[0])
-			}
-			return fault.Usage("unknown command %q\n\n%s", args[0], command.UsageString())
-		}
-		return fault.Usage("say what to do\n\n%s", command.UsageString())
-	}}
+	command := &cobra.Command{Use: use, Short: short, SuggestionsMinimumDistance: 2, RunE: needChild}
 	command.AddCommand(children...)
 	return command
+}
+
+// needChild replaces cobra's answer to a mistyped verb, which is to print help and exit 0.
+func needChild(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return fault.Usage("say what to do\n\n%s", command.UsageString())
+	}
+	if near := command.SuggestionsFor(args[0]); len(near) > 0 {
+		return fault.Usage("unknown command %q; did you mean `%s %s`?", args[0], command.CommandPath(), near[0])
+	}
+	return fault.Usage("unknown command %q\n\n%s", args[0], command.UsageString())
+}
+
+// withStrictBuiltIns has cobra's own two commands fail on a mistyped word too.
+func withStrictBuiltIns(root *cobra.Command) *cobra.Command {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "completion":
+			command.Args, command.RunE = cobra.ArbitraryArgs, needChild
+		case "help":
+			command.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		}
+	}
+	return root
 }

@@ -114,8 +114,10 @@ func TestKeyReference(t *testing.T) {
 
 func TestTheExamplesFitTheSchemaAndSlipsDoNot(t *testing.T) {
 	schema := must(must(config.Schema()).Resolve(&jsonschema.ResolveOptions{ValidateDefaults: true}))
-	fits := map[string]bool{}
-	for _, slip := range []string{"wbe: {}", "web: {nodes: many}", "cache: {ttl: soon}", "provider: {kind: azure}", "cron: [{shedule: x}]"} {
+	fits := map[string]bool{"name: My Shop\napp: {web: x}": false, "name: a\napp: {web: x}\nwaiting_room: {rate: 600/m}": true}
+	for _, slip := range []string{
+		"wbe: {}", "web: {nodes: many}", "web: {nodes: 0}", "cache: {ttl: soon}", "cache: {ttl: 30}", "waiting_room: {rate: 600}", "provider: {kind: azure}", "cron: [{shedule: x}]",
+	} {
 		fits["name: a\napp: {web: x}\n"+slip] = false
 	}
 	for _, file := range must(filepath.Glob("../../examples/*/primetime.yaml")) {

@@ -30,6 +30,8 @@ def signed(email):
 
 
 class Shop(BaseHTTPRequestHandler):
+    wbufsize = -1  # one write for each answer, so a health check cannot hang up between its head and its body
+
     def log_request(self, *_):
         pass
 
@@ -154,4 +156,4 @@ class Server(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
-    Server(("127.0.0.1", int(os.environ["PORT"])), Shop).serve_forever()
+    Server(("127.0.0.1", int(os.environ["PORT"])), Shop).serve_forever(poll_interval=60)  # a signal ends it

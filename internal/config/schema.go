@@ -8,6 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/primetime-cli/primetime/internal/room"
 )
 
 // Schema describes the config's shape to editors. Load checks much more.
@@ -18,6 +20,11 @@ func Schema() (*jsonschema.Schema, error) {
 	}
 	asWritten(schema, reflect.ValueOf(Defaults()))
 	schema.Schema, schema.Title, schema.Required = "http://json-schema.org/draft-07/schema#", "primetime.yaml", []string{"name", "app"}
+	schema.Properties["name"].Pattern = fleetName.String()
+	for key, most := range map[string]float64{"web": MaxWebNodes, "balancer": MaxBalancerNodes, "database": MaxDatabaseNodes} {
+		nodes := schema.Properties[key].Properties["nodes"]
+		nodes.Minimum, nodes.Maximum = new(1.0), &most
+	}
 	return schema, nil
 }
 
@@ -41,6 +48,7 @@ func asWritten(schema *jsonschema.Schema, standard reflect.Value) {
 		}
 		return
 	}
+	textual := []string{"string", "null"}
 	switch typed := value.(type) {
 	case ProviderKind:
 		schema.Enum = enum(typed.choices())
@@ -50,7 +58,12 @@ func asWritten(schema *jsonschema.Schema, standard reflect.Value) {
 		schema.Enum = enum(typed.choices())
 	case Bytes:
 		value = humanize.IBytes(uint64(typed))
+	case room.Rate:
+		schema.Types, schema.Pattern = textual, `^[0-9 ]+/ *[smhSMH] *$`
+	case Forward:
+		schema.Types = textual
 	case Duration:
+		schema.Types = textual
 		schema.Pattern, value = `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`, strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(typed.D().String())
 	}
 	if !standard.IsZero() {

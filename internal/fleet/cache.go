@@ -13,15 +13,14 @@ import (
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
-	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
 // onLive does an operation on each node of a role. One that is powered off holds no cache, and is
 // left out.
-func onLive[Request, Result any](ctx context.Context, f *Fleet, role topology.Role, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
-	all, err := wait.Map(f.Inventory().Role(role), func(machine stacks.Machine) (*Result, error) {
+func onLive[Request, Result any](ctx context.Context, f *Fleet, patience time.Duration, role topology.Role, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
+	all, err := round(ctx, f, patience, f.Inventory().Role(role), func(ctx context.Context, machine stacks.Machine) (*Result, error) {
 		result, err := remote.Call(ctx, f.Host(machine.Name), op, request)
 		if errors.Is(err, stacks.ErrPoweredOff) {
 			return nil, nil
@@ -56,12 +55,8 @@ func (f *Fleet) Purge(ctx context.Context, patterns []string) (purged Purged, er
 	if len(patterns) > 0 {
 		pattern = roles.PathsPattern(patterns)
 	}
-	inner, cancel := briefly(ctx)
-	defer cancel()
-	nodes, nodesErr := onLive(inner, f, topology.Web, nodeapi.PurgeNode, pattern)
-	outer, cancel := briefly(ctx)
-	defer cancel()
-	balancers, err := onLive(outer, f, topology.Balancer, nodeapi.PurgeBalancer, nodeapi.None{})
+	nodes, nodesErr := onLive(ctx, f, glance, topology.Web, nodeapi.PurgeNode, pattern)
+	balancers, err := onLive(ctx, f, glance, topology.Balancer, nodeapi.PurgeBalancer, nodeapi.None{})
 	purged = Purged{Nodes: len(nodes), Balancers: len(balancers)}
 	if edge := f.state().CDN; edge != nil && edge.CutOver {
 		cdnErr := f.cdn().Purge(ctx)
@@ -109,10 +104,9 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 	if len(warming.Paths) == 0 {
 		return Warmed{}, fault.Usage("there is nothing to warm; name a path, or list some in full in cache.pages or cache.warm")
 	}
-	ctx, cancel := context.WithTimeout(ctx, f.timeouts().Step.D())
-	defer cancel()
-	nodes, nodesErr := onLive(ctx, f, topology.Web, nodeapi.WarmNode, warming)
-	balancers, err := onLive(ctx, f, topology.Balancer, nodeapi.WarmBalancer, warming)
+	patience := f.timeouts().Step.D()
+	nodes, nodesErr := onLive(ctx, f, patience, topology.Web, nodeapi.WarmNode, warming)
+	balancers, err := onLive(ctx, f, patience, topology.Balancer, nodeapi.WarmBalancer, warming)
 	warmed := Warmed{Nodes: len(nodes), Balancers: len(balancers), Refused: map[string]string{}}
 	for _, node := range nodes {
 		warmed.Stored = max(warmed.Stored, node.Stored)

@@ -10,12 +10,15 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/primetime-cli/primetime/internal/backup"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -65,6 +68,7 @@ type planner struct {
 	seen   survey
 	record record
 	plan   *plan.Plan
+	turns  *semaphore.Weighted
 
 	staying []topology.Node // wanted, and either new or answering
 	leaving []stacks.Machine
@@ -85,7 +89,7 @@ type planner struct {
 
 func (f *Fleet) newPlanner(g goal, seen survey) *planner {
 	p := &planner{
-		Fleet: f, goal: g, seen: seen, record: f.state(), plan: &plan.Plan{},
+		Fleet: f, goal: g, seen: seen, record: f.state(), plan: &plan.Plan{}, turns: f.newTurns(),
 		configured: map[string]*plan.Step{}, activated: map[string]*plan.Step{}, admitted: map[string]*plan.Step{},
 		synced: map[topology.Group][]*plan.Step{},
 	}
@@ -252,6 +256,9 @@ func (p *planner) planServices() {
 			Ready: func(ctx context.Context) bool { return p.arrivals.await(ctx, node.Name) },
 			Run:   func(ctx context.Context, say plan.Say) error { return p.configure(ctx, node, say) },
 		})
+		if !roles.IsLookout(node) { // the rest wait for these, which therefore go ahead
+			p.configured[node.Name].Turns = p.turns
+		}
 		if p.needsPackages(node.Name) {
 			p.configured[node.Name].Timeout = p.settings.Config.Timeouts.Build.D()
 		}

@@ -227,7 +227,7 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 	quiet := cronStopped
 	for _, name := range nodes {
 		quiet = append(quiet, p.gate(plan.Step{
-			Node: name, Text: "finish its jobs and send its queued mail", Needs: cronStopped,
+			Node: name, Text: "finish its jobs and send its queued mail", Needs: cronStopped, Turns: p.turns,
 			Run: func(ctx context.Context, say plan.Say) error {
 				if err := p.finishWork(ctx, name, p.seen[name].Facts, say); err != nil {
 					return err

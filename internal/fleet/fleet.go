@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/credentials"
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -21,6 +23,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -272,6 +275,20 @@ func (f *Fleet) dial(ctx context.Context, machine stacks.Machine) (net.Conn, err
 }
 
 func (f *Fleet) run(ctx context.Context, p *plan.Plan) error { return p.Run(ctx, f.access.Reporter) }
+
+// newTurns is for the steps of a plan that keep a node's processor busy, which may be the other nodes' too.
+func (f *Fleet) newTurns() *semaphore.Weighted {
+	return semaphore.NewWeighted(int64(f.provider.AtOnce()))
+}
+
+// round asks something of each machine. Where they take turns, each has its patience from the start of its own.
+func round[R any](ctx context.Context, f *Fleet, patience time.Duration, machines []stacks.Machine, ask func(context.Context, stacks.Machine) (R, error)) ([]R, error) {
+	return wait.MapAtMost(f.provider.AtOnce(), machines, func(machine stacks.Machine) (R, error) {
+		ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no answer within "+patience.String()))
+		defer cancel()
+		return ask(ctx, machine)
+	})
+}
 
 func (f *Fleet) warn(format string, args ...any) {
 	f.access.Reporter.Warn(fmt.Sprintf(format, args...))

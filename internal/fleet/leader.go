@@ -12,7 +12,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
-	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -43,20 +42,13 @@ func (p *planner) planLeader() {
 	} else if !external && known == "" && p.record.Opened {
 		step.Text = "lead cron, unless another node does"
 	}
-	choose := func(ctx context.Context) error {
+	step.Run = func(ctx context.Context, _ plan.Say) error {
 		if !external {
 			if _, facts, err := p.writer(ctx, mainCluster); err != nil || leads(facts.Leader) {
 				return err
 			}
 		}
 		return p.appoint(ctx, successor)
-	}
-	isNew := !external && known == "" && p.dataReady != nil
-	step.Run = func(ctx context.Context, _ plan.Say) error {
-		if isNew { // the writer has only just answered, and a hundred local nodes that boot can starve it
-			return wait.Until(ctx, pollEvery, func() error { return choose(ctx) })
-		}
-		return choose(ctx)
 	}
 	p.leaderChosen = p.step(step)
 }

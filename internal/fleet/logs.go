@@ -71,14 +71,9 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 	if options.Service != "" && !slices.Contains(LogServices(), options.Service) {
 		return fault.Usage("there is no service %q; choose from: %s", options.Service, strings.Join(LogServices(), ", "))
 	}
-	if !options.Follow {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, look, errors.New("no answer"))
-		defer cancel()
-	}
 	var mu sync.Mutex
 	var gathered []LogLine
-	failures, _ := wait.Map(machines, func(machine stacks.Machine) (error, error) {
+	read := func(ctx context.Context, machine stacks.Machine) (error, error) {
 		err := f.readJournal(ctx, machine.Name, shell.Join(journalCommand(options)...), func(line LogLine) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -94,7 +89,13 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 			f.warn("%s: %v", machine.Name, err)
 		}
 		return about(machine.Name, err), nil
-	})
+	}
+	var failures []error
+	if options.Follow {
+		failures, _ = wait.Map(machines, func(machine stacks.Machine) (error, error) { return read(ctx, machine) })
+	} else {
+		failures, _ = round(ctx, f, look, machines, read)
+	}
 	slices.SortStableFunc(gathered, func(a, b LogLine) int { return a.Time.Compare(b.Time) })
 	for _, line := range gathered {
 		show(line)

@@ -12,7 +12,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
-	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -29,9 +28,8 @@ type MailResult struct {
 func (f *Fleet) TestMail(ctx context.Context, to string) []MailResult {
 	settings := f.state().Settings.Config
 	envelope := nodeapi.Envelope{From: settings.Sender(), To: cmp.Or(to, settings.ReportsTo())}
-	ctx, cancel := context.WithTimeout(ctx, min(45*time.Second, settings.Timeouts.Step.D()))
-	defer cancel()
-	results, _ := wait.Map(f.Inventory().Role(topology.Web), func(machine stacks.Machine) (MailResult, error) {
+	patience := min(45*time.Second, settings.Timeouts.Step.D())
+	results, _ := round(ctx, f, patience, f.Inventory().Role(topology.Web), func(ctx context.Context, machine stacks.Machine) (MailResult, error) {
 		answer, err := remote.Call(ctx, f.Host(machine.Name), nodeapi.TestMail, envelope)
 		if err != nil {
 			answer = err.Error()

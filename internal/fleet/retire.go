@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/fault"
@@ -43,7 +42,7 @@ func refuseSilent(name string, cause error) error {
 func (p *planner) planRetirement() error {
 	var names []string
 	var emptied []*plan.Step
-	next := sync.OnceValue(p.successors)
+	next := p.successors()
 	for _, machine := range p.leaving {
 		last, err := p.planEmpty(machine, next)
 		if err != nil {
@@ -59,10 +58,10 @@ func (p *planner) planRetirement() error {
 	return nil
 }
 
-func (p *planner) planEmpty(machine stacks.Machine, next func() successors) (*plan.Step, error) {
+func (p *planner) planEmpty(machine stacks.Machine, next successors) (*plan.Step, error) {
 	switch machine.Role {
 	case topology.Web:
-		return p.planEmptyWeb(machine, next())
+		return p.planEmptyWeb(machine, next)
 	case topology.Balancer:
 		return p.planEmptyBalancer(machine), nil
 	case topology.DB:
@@ -141,7 +140,7 @@ func (p *planner) planEmptyWeb(machine stacks.Machine, next successors) (*plan.S
 	})
 	if seen.err == nil {
 		last = p.gate(plan.Step{
-			Node: name, Text: "finish its cron jobs and jobs", Needs: []*plan.Step{last, p.leaderChosen},
+			Node: name, Text: "finish its cron jobs and jobs", Needs: []*plan.Step{last, p.leaderChosen}, Turns: p.turns,
 			Run: func(ctx context.Context, say plan.Say) error { return p.finishWork(ctx, name, seen.Facts, say) },
 		})
 	}

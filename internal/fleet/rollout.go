@@ -122,7 +122,8 @@ func (p *planner) planSwitches(nodes []topology.Node, needs func(topology.Node) 
 func (p *planner) planActivation(node topology.Node, text string, activation nodeapi.Activation, needs, after []*plan.Step) *plan.Step {
 	t := p.settings.Config.Timeouts
 	p.activated[node.Name] = p.step(plan.Step{
-		Node: node.Name, Text: fmt.Sprintf(text, p.settings.Release.Version), Needs: needs, After: after, Timeout: t.Step.D() + t.Boot.D() + activation.Watch,
+		Node: node.Name, Text: fmt.Sprintf(text, p.settings.Release.Version), Needs: needs, After: after,
+		Turns: p.turns, Timeout: t.Step.D() + t.Boot.D() + activation.Watch,
 		Run: func(ctx context.Context, say plan.Say) error {
 			say("waiting for its health check")
 			activation.Generation = p.app(node.Name).Generation()
@@ -137,7 +138,7 @@ func (p *planner) planActivation(node topology.Node, text string, activation nod
 
 // checkErrors adds up the nodes that have switched, which shows a jump too small for the canary alone.
 func (p *planner) checkErrors(ctx context.Context, nodes []topology.Node) error {
-	facts, err := wait.Map(nodes, func(node topology.Node) (nodeapi.WebFacts, error) {
+	facts, err := wait.MapAtMost(p.provider.AtOnce(), nodes, func(node topology.Node) (nodeapi.WebFacts, error) {
 		seen, err := p.observe(ctx, node.Name)
 		return seen.Web, about(node.Name, err)
 	})

@@ -28,7 +28,7 @@ func (p *planner) planStaging(targets []topology.Node) map[string]*plan.Step {
 		if base == "" && len(has) > 0 {
 			base = has[0]
 		}
-		step := plan.Step{Node: node.Name, Text: "stage release " + p.settings.Release.Version, Needs: []*plan.Step{p.built, p.configured[node.Name]}}
+		step := plan.Step{Node: node.Name, Text: "stage release " + p.settings.Release.Version, Needs: []*plan.Step{p.built, p.configured[node.Name]}, Turns: p.turns}
 		lacks := !slices.Contains(has, id)
 		if lacks {
 			if shipment == nil {

@@ -43,13 +43,11 @@ func (s survey) answers(name string) bool {
 
 func (s survey) silent(name string) bool { return s[name].err != nil }
 
-// survey looks at machines in one parallel round.
+// survey looks at machines in one round.
 func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []stacks.Machine) survey {
 	booting, stop := context.WithTimeout(ctx, f.timeouts().Step.D())
 	defer stop()
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no answer within "+patience.String()))
-	defer cancel()
-	sightings, _ := wait.Map(machines, func(machine stacks.Machine) (sighting, error) {
+	sightings, _ := round(ctx, f, patience, machines, func(ctx context.Context, machine stacks.Machine) (sighting, error) {
 		facts, err := f.observe(ctx, machine.Name)
 		if patience > glance && errors.Is(err, stacks.ErrBooting) { // a killed command may have left it so
 			facts, err = f.reach(booting, machine.Name)

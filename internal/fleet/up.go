@@ -166,6 +166,7 @@ func (f *Fleet) planRevival(ctx context.Context, machines []stacks.Machine) (*pl
 		return nil, err
 	}
 	var network *plan.Step
+	turns := f.newTurns()
 	for i, machine := range machines {
 		if powered[i] || slices.Contains(state.Retired, machine.Name) {
 			continue
@@ -177,7 +178,7 @@ func (f *Fleet) planRevival(ctx context.Context, machines []stacks.Machine) (*pl
 			})
 		}
 		p.Add(plan.Step{
-			Node: machine.Name, Text: "power on", Needs: []*plan.Step{network}, Timeout: f.timeouts().Step.D(),
+			Node: machine.Name, Text: "power on", Needs: []*plan.Step{network}, Turns: turns, Timeout: f.timeouts().Step.D(),
 			Run: func(ctx context.Context, _ plan.Say) error {
 				public, err := f.provider.PowerOn(ctx, machine)
 				if err == nil && public != machine.Public {

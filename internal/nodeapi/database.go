@@ -44,8 +44,11 @@ type DatabaseRoute struct {
 	Replicas []string `json:"replicas"` // used in place of the writer, while any is ready
 }
 
+// DatabaseAt is the address of a host's MariaDB, or of a route to one.
+func DatabaseAt(host string) string { return fmt.Sprintf("%s:%d", host, DatabasePort) }
+
 // MainDatabase is where a node's proxy leads to the main cluster's writer.
-const MainDatabase = "127.0.0.1:3306"
+var MainDatabase = DatabaseAt("127.0.0.1")
 
 // DatabaseSocket is what "localhost" means to a client.
 const DatabaseSocket = "/run/mysqld/mysqld.sock"

@@ -68,6 +68,7 @@ const (
 	InboxPort     = 2525
 	HandoverPort  = 4445
 	SyncthingPort = 22000
+	DatabasePort  = 3306
 	RedisPort     = 6379
 	MemcachedPort = 11211
 	// HealthPath is answered by a web node's queue: 200 while some app process is healthy, 404 while none is.

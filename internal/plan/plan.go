@@ -9,10 +9,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/primetime-cli/primetime/internal/fault"
 )
 
-// Step is one piece of work. It starts as soon as the steps before it allow, so one slow node holds up no other.
+// Step is one piece of work. It starts as soon as the steps before it and its turn allow, so one slow node holds up no other.
 type Step struct {
 	Node    string        `json:"node,omitempty"`
 	Text    string        `json:"step"`
@@ -21,7 +23,9 @@ type Step struct {
 	Needs []*Step `json:"-"`
 	After []*Step `json:"-"`
 	// Ready waits for a part of another step's work, and says whether that came about.
-	Ready func(context.Context) bool               `json:"-"`
+	Ready func(context.Context) bool `json:"-"`
+	// Turns, if not nil, is shared by steps of which only so many may run at once. Timeout counts from the turn.
+	Turns *semaphore.Weighted                      `json:"-"`
 	Kind  Kind                                     `json:"-"`
 	Run   func(ctx context.Context, say Say) error `json:"-"`
 }
@@ -108,6 +112,12 @@ func (p *Plan) Run(ctx context.Context, reporter Reporter) error {
 }
 
 func (s *Step) run(ctx context.Context, reporter Reporter) error {
+	if s.Turns != nil {
+		if err := s.Turns.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer s.Turns.Release(1)
+	}
 	stepCtx := ctx
 	if s.Timeout > 0 {
 		var cancel context.CancelFunc

@@ -7,7 +7,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/primetime-cli/primetime/internal/fault"
 )
@@ -46,4 +49,19 @@ func TestAFailureStopsOnlyWhatNeedsIt(t *testing.T) {
 	if fault.ExitCode(err) != fault.ExitRefused || !strings.HasPrefix(err.Error(), "web-2: hung: gave up after 1ms") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestStepsTakeTurnsAndAreTimedFromTheirOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, turns, began := &Plan{}, semaphore.NewWeighted(2), time.Now()
+		for range 10 {
+			p.Add(Step{Turns: turns, Timeout: 2 * time.Second, Run: func(ctx context.Context, _ Say) error {
+				time.Sleep(time.Second)
+				return ctx.Err()
+			}})
+		}
+		if err := p.Run(t.Context(), &log{}); err != nil || time.Since(began) != 5*time.Second {
+			t.Errorf("got %v after %s, want five rounds of two", err, time.Since(began))
+		}
+	})
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/shell"
 )
@@ -46,7 +48,9 @@ func For(source fs.FS, name string) (*Draft, error) {
 		d.list("packages", "From Debian 13.", "python3", "python-is-python3")
 	}
 	f.procfile(d)
-	d.Postgres = postgresDriver.MatchString(f.read("Gemfile") + f.read("requirements.txt") + f.read("package.json") + f.read("go.mod"))
+	if postgresDriver.MatchString(f.read("Gemfile") + f.read("requirements.txt") + f.read("package.json") + f.read("go.mod")) {
+		d.warn("the app has a PostgreSQL driver, and the fleet's database is MariaDB; to keep yours, add database: {external: true}, and put DATABASE_URL in the secrets file")
+	}
 	if !d.has("web") && !d.has("runtime") {
 		return nil, errors.New("found no way to start this app; add a Procfile with a line such as `web: ./server --port $PORT`, and run init again")
 	}
@@ -149,15 +153,27 @@ func (f folder) golang(d *Draft) {
 	d.text("web", "bin/server", "It must listen on $PORT.")
 }
 
+const debiansNode = "20.19.2"
+
+// admitsDebiansNode reads a range as npm writes it. One that cannot be read is worth the warning too.
+func admitsDebiansNode(wanted string) bool {
+	constraint, err := semver.NewConstraint(wanted)
+	return err == nil && constraint.Check(semver.MustParse(debiansNode))
+}
+
 func (f folder) node(d *Draft) {
 	d.Kind = "Node"
 	var manifest struct {
 		Main         string
 		Scripts      struct{ Start, Build string }
+		Engines      struct{ Node string }
 		Dependencies map[string]string
 		Development  map[string]string `json:"devDependencies"`
 	}
 	_ = json.Unmarshal([]byte(f.read("package.json")), &manifest) // what cannot be read leaves the defaults
+	if wanted := manifest.Engines.Node; wanted != "" && !admitsDebiansNode(wanted) {
+		d.warn("package.json asks for Node.js %s, and Debian 13 has %s; if the app needs another, install it in app.setup", wanted, debiansNode)
+	}
 	var build []string
 	if len(manifest.Dependencies)+len(manifest.Development) > 0 {
 		install := "npm install"
@@ -176,7 +192,7 @@ func (f folder) node(d *Draft) {
 	if len(build) > 0 {
 		d.text("build", strings.Join(build, " && "), "")
 	}
-	d.list("packages", "From Debian 13, which has Node.js 20.", packages...)
+	d.list("packages", "From Debian 13, which has Node.js "+debiansNode+".", packages...)
 	if manifest.Scripts.Start == "" && f.has("server.js") {
 		manifest.Main = "server.js"
 	}
@@ -187,12 +203,14 @@ func (f folder) node(d *Draft) {
 	}
 }
 
-var procfileLine = regexp.MustCompile(`(?m)^(web|worker|release):[ \t]*(\S.*?)[ \t\r]*$`)
+var procfileLine = regexp.MustCompile(`(?m)^([\w-]+):[ \t]*(\S.*?)[ \t\r]*$`)
 
 func (f folder) procfile(d *Draft) {
 	for _, line := range procfileLine.FindAllStringSubmatch(f.read("Procfile"), -1) {
-		// Heroku's PHP servers exist only there, and the runtime does their job.
-		if key := strings.Replace(line[1], "release", "migrate", 1); !strings.Contains(line[2], "heroku-php-") {
+		key := map[string]string{"web": "web", "worker": "worker", "release": "migrate"}[line[1]]
+		if key == "" {
+			d.warn("the Procfile's %s process is left out; put work that must run once in cron, a server in services, and anything else in app.worker", line[1])
+		} else if !strings.Contains(line[2], "heroku-php-") { // Heroku's PHP servers exist only there, and the runtime does their job
 			d.text(key, line[2], "From the Procfile.")
 		}
 	}

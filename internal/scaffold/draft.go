@@ -8,15 +8,16 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/primetime-cli/primetime/internal/config"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/primetime-cli/primetime/internal/config"
 )
 
 // Draft is a config in the making.
 type Draft struct {
 	Kind string
-	// Postgres means that the app depends on a driver for it, which the fleet's own database would not suit.
-	Postgres bool
+	// Warnings say what the app has, or needs, that the config does not provide.
+	Warnings []string
 	name     string
 	app      []setting
 }
@@ -42,6 +43,10 @@ func (d *Draft) text(key, value, comment string) {
 
 func (d *Draft) list(key, comment string, items ...string) {
 	d.raw(key, "["+strings.Join(items, ", ")+"]", comment)
+}
+
+func (d *Draft) warn(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (d *Draft) has(key string) bool {

@@ -53,10 +53,21 @@ func TestAFolderWithNoAppGetsAdvice(t *testing.T) {
 	}
 }
 
-func TestPostgresIsNoticed(t *testing.T) {
-	for gems, want := range map[string]bool{`gem "pg"`: true, `gem "mysql2"; gem "gpgme"`: false} {
-		if d, err := For(fstest.MapFS{"config.ru": {}, "Gemfile": {Data: []byte(gems)}}, "x"); err != nil || d.Postgres != want {
-			t.Errorf("%s: got %+v, %v", gems, d, err)
+func TestWhatTheConfigCannotProvideIsNamed(t *testing.T) {
+	for _, c := range []struct{ file, content, want string }{
+		{"Gemfile", `gem "pg"`, "PostgreSQL"},
+		{"Gemfile", `gem "mysql2"; gem "gpgme"`, ""},
+		{"Procfile", "web: a\r\nclock: b\r\n", "clock process is left out"},
+		{"Procfile", "web: a\n# clock: b\nworker: c\n", ""},
+		{"package.json", `{"engines": {"node": ">=22"}}`, "Node.js >=22"},
+		{"package.json", `{"engines": {"node": "^18.17 || 20.x"}}`, ""},
+	} {
+		d, err := For(fstest.MapFS{"Procfile": {Data: []byte("web: a")}, c.file: {Data: []byte(c.content)}}, "x")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(d.Warnings, "\n"); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s with %q: got %q, want %q", c.file, c.content, got, c.want)
 		}
 	}
 }

@@ -5,8 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 type final struct{ error }
@@ -50,12 +51,21 @@ func Each[T any](items []T, work func(T) error) error {
 
 // Map is Each with results, in the order of the items.
 func Map[T, R any](items []T, work func(T) (R, error)) ([]R, error) {
+	return MapAtMost(len(items), items, work)
+}
+
+// MapAtMost is Map with only so many items under way at a time.
+func MapAtMost[T, R any](atOnce int, items []T, work func(T) (R, error)) ([]R, error) {
 	results, errs := make([]R, len(items)), make([]error, len(items))
-	var all sync.WaitGroup
+	var all errgroup.Group
+	all.SetLimit(atOnce)
 	for i, item := range items {
-		all.Go(func() { results[i], errs[i] = work(item) })
+		all.Go(func() error {
+			results[i], errs[i] = work(item)
+			return nil
+		})
 	}
-	all.Wait()
+	_ = all.Wait() // it would give only the first error
 	return results, errors.Join(errs...)
 }
 

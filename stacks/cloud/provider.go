@@ -131,6 +131,8 @@ func (p *provider) Namesakes(ctx context.Context) ([]string, error) {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id string) bool { return id == p.owner.ID }), err
 }
 
+func (*provider) AtOnce() int { return stacks.Unlimited }
+
 // Sweep ends only on listings that show nothing.
 func (p *provider) Sweep(ctx context.Context) error {
 	if err := p.destroy(ctx, func(Server) bool { return true }); err != nil {

@@ -158,6 +158,8 @@ func (p *provider) Namesakes(ctx context.Context) (ids []string, _ error) {
 	return slices.Compact(slices.Sorted(slices.Values(ids))), nil
 }
 
+func (*provider) AtOnce() int { return stacks.Unlimited }
+
 func sshd(door string) string {
 	return "mkdir -p /run/sshd && exec /usr/sbin/sshd -i -f " + door + "/sshd_config"
 }

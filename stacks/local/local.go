@@ -13,12 +13,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
-	"time"
 
 	"github.com/google/renameio/v2"
-	"golang.org/x/time/rate"
 
 	"github.com/primetime-cli/primetime/internal/container"
 	"github.com/primetime-cli/primetime/stacks"
@@ -34,12 +31,11 @@ type Provider struct {
 	id       string
 	identify stacks.Identify
 	blocks   sync.Mutex
-	pace     *rate.Limiter
 }
 
 // Open is this machine as a stacks.Platform.
 func Open(owner stacks.Owner, identify stacks.Identify) stacks.Provider {
-	return &Provider{id: owner.ID, identify: identify, pace: rate.NewLimiter(rate.Every(nodeWork/time.Duration(runtime.NumCPU())), 1)}
+	return &Provider{id: owner.ID, identify: identify}
 }
 
 // Images returns the cache that every local fleet shares.

@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -24,10 +25,6 @@ import (
 const (
 	machineFile = "machine.json"
 	defaultType = "1cpu-1gb"
-	// Nodes beyond the first unpaced start as fast as the host can finish them, at about nodeWork of one core each.
-	// Started all at once, they would spend half of it on idling while they wait.
-	unpaced  = 24
-	nodeWork = 2 * time.Second
 )
 
 type machines struct{ *Provider }
@@ -44,11 +41,6 @@ func (m machines) Inspect(_ context.Context, spec stacks.MachineSpec) (stacks.Co
 func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.Machine, error) {
 	dir := m.machineDir(spec.Name)
 	if !exists(dir) {
-		if spec.Index > unpaced {
-			if err := m.pace.Wait(ctx); err != nil {
-				return stacks.Machine{}, err
-			}
-		}
 		if err := m.createDisk(spec, dir); err != nil {
 			return stacks.Machine{}, err
 		}
@@ -160,6 +152,9 @@ func (p *Provider) Dial(ctx context.Context, machine stacks.Machine) (net.Conn, 
 
 // Admit accepts any fleet that the config's own limits do.
 func (*Provider) Admit(context.Context, []stacks.Machine, []stacks.MachineSpec) error { return nil }
+
+// AtOnce keeps the processors busy, and no node waiting for one for long.
+func (*Provider) AtOnce() int { return 12 * runtime.NumCPU() }
 
 // Price is nothing.
 func (*Provider) Price(context.Context, stacks.MachineSpec) (stacks.Price, error) {

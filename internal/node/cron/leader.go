@@ -2,6 +2,8 @@ package cron
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -19,18 +21,40 @@ const (
 // lead shows that the leader is alive, and has a deputy take over when it is not. The old leader needs no telling:
 // a tick is claimed in the same statement that reads who leads.
 func (d *daemon) lead(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(beatEvery) {
-		t, err := readTable()
-		if err != nil {
-			continue // Run ends on it
-		}
-		attempt, cancel := context.WithTimeout(ctx, leaderLife/2)
-		_, err = d.db.ExecContext(attempt, "UPDATE primetime.cron_leader SET node = ?, seen = UNIX_TIMESTAMP() WHERE node = ? OR ? AND seen < UNIX_TIMESTAMP() - ?",
-			d.self, d.self, t.Deputy, leaderLife.Seconds())
-		if cancel(); err != nil && ctx.Err() == nil {
+	for ctx.Err() == nil {
+		pause, err := d.beat(ctx)
+		if err != nil && !errors.Is(err, sql.ErrNoRows) && ctx.Err() == nil { // the first leader is appointed
 			log.Printf("look for the leader: %v", err)
 		}
+		time.Sleep(max(pause, beatEvery))
 	}
+}
+
+// beat returns how long this node can leave the database alone: until shortly before the leader could have lapsed,
+// which is also soon enough for a node that is appointed meanwhile.
+func (d *daemon) beat(ctx context.Context) (pause time.Duration, err error) {
+	t, err := readTable()
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaderLife/2)
+	defer cancel()
+	conn, err := d.db.Conn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	var leader string
+	var seconds int
+	if err := conn.QueryRowContext(ctx, "SELECT node, UNIX_TIMESTAMP() - seen FROM primetime.cron_leader").Scan(&leader, &seconds); err != nil {
+		return 0, err
+	}
+	if unseen := time.Duration(max(0, seconds)) * time.Second; leader != d.self && unseen <= leaderLife {
+		return leaderLife - 2*beatEvery - unseen, nil
+	}
+	_, err = conn.ExecContext(ctx, "UPDATE primetime.cron_leader SET node = ?, seen = UNIX_TIMESTAMP() WHERE node = ? OR ? AND seen < UNIX_TIMESTAMP() - ?",
+		d.self, d.self, t.Deputy, leaderLife.Seconds())
+	return 0, err
 }
 
 // markFile makes this node the leader of a fleet whose database is external, and holds its last tick. A restart

@@ -24,14 +24,18 @@ type Verdict struct {
 const (
 	// verdictLife is how long a node vouches for a server that has stopped answering it.
 	verdictLife = 4 * time.Second
-	// holdFor is how long a question waits for the verdict to change, so that news is instant and quiet is cheap.
-	holdFor = 2 * time.Second
-	// answerWait is long, so that a starved node is not taken for a dead one.
-	answerWait = 3 * holdFor
+	// A question is held this long for the verdict to change, so that news is instant and quiet is cheap. A replica's
+	// is short because only its silence shows that it has died; a dead writer's successor speaks up.
+	memberHold  = 5 * time.Second
+	ReplicaHold = 2 * time.Second
+	// answerWait, beyond the hold, is long so that a starved node is not taken for a dead one.
+	answerWait = 4 * time.Second
 )
 
 // Beacon tells the other nodes this one's verdict.
 type Beacon struct {
+	hold time.Duration
+
 	mu      sync.Mutex
 	verdict Verdict
 	changed chan struct{}
@@ -39,8 +43,8 @@ type Beacon struct {
 }
 
 // NewBeacon starts with no good news.
-func NewBeacon() *Beacon {
-	b := &Beacon{changed: make(chan struct{})}
+func NewBeacon(hold time.Duration) *Beacon {
+	b := &Beacon{hold: hold, changed: make(chan struct{})}
 	b.expiry = time.AfterFunc(verdictLife, func() { b.Say(Verdict{}) })
 	return b
 }
@@ -76,7 +80,7 @@ func (b *Beacon) Serve(ctx context.Context, address string, pause time.Duration,
 		if request.URL.RawQuery == verdict.tag() {
 			select {
 			case <-changed:
-			case <-time.After(holdFor):
+			case <-time.After(time.Until(time.Now().Truncate(b.hold).Add(b.hold))): // on the clock, so that one waking answers all
 			}
 			verdict, _ = b.now()
 		}
@@ -90,9 +94,9 @@ func (b *Beacon) Serve(ctx context.Context, address string, pause time.Duration,
 	return nil
 }
 
-// ask returns a node's verdict. Given the tag of the last one, it first waits a little for another.
-func ask(ctx context.Context, address, known string) (verdict Verdict, err error) {
-	ctx, cancel := context.WithTimeout(ctx, answerWait)
+// ask returns a node's verdict. Given the tag of the last one, the node first holds it for another.
+func ask(ctx context.Context, address, known string, hold time.Duration) (verdict Verdict, err error) {
+	ctx, cancel := context.WithTimeout(ctx, hold+answerWait)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://%s:%d/?%s", address, nodeapi.MonitorPort, known), nil)
 	if err != nil {
@@ -110,7 +114,7 @@ func ask(ctx context.Context, address, known string) (verdict Verdict, err error
 // Bystander returns the first synced member that is not the writer, or failing that the writer, or "".
 func Bystander(ctx context.Context, members []string) string {
 	members = slices.Sorted(slices.Values(members))
-	verdicts, _ := wait.Map(members, func(address string) (Verdict, error) { return ask(ctx, address, "") })
+	verdicts, _ := wait.Map(members, func(address string) (Verdict, error) { return ask(ctx, address, "", 0) })
 	at := slices.Index(verdicts, Verdict{Ready: true})
 	if at < 0 {
 		at = slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Ready })

@@ -40,7 +40,7 @@ type monitor struct {
 
 // Monitor runs until ctx ends.
 func Monitor(ctx context.Context) (err error) {
-	m := &monitor{Beacon: NewBeacon(), db: Root(""), self: system.Hostname(), writerSeen: time.Now(), connected: time.Now()}
+	m := &monitor{Beacon: NewBeacon(memberHold), db: Root(""), self: system.Hostname(), writerSeen: time.Now(), connected: time.Now()}
 	if m.members, err = system.ReadJSON[nodeapi.Members](nodeapi.MembersFile); err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func (m *monitor) writerIdle(ctx context.Context, writer string) bool {
 	if time.Since(m.writerSeen) > patience/5 {
 		ctx, cancel := context.WithTimeout(ctx, time.Second/2) // a dead writer must not hold up the next look
 		defer cancel()
-		if verdict, _ := ask(ctx, m.members.Addresses[writer], ""); verdict.Term > 0 {
+		if verdict, _ := ask(ctx, m.members.Addresses[writer], "", 0); verdict.Term > 0 {
 			m.writerSeen = time.Now()
 		}
 	}

@@ -7,9 +7,11 @@ import (
 	"log"
 	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/system"
@@ -46,9 +48,11 @@ type route struct {
 	changed chan struct{}
 }
 
-// Proxy serves the routes of nodeapi.ProxyFile, as it is from moment to moment, until ctx ends.
+// Proxy serves the routes of nodeapi.ProxyFile until ctx ends. SIGUSR1 has it read the file again.
 func Proxy(ctx context.Context) error {
-	for routes := map[string]*route{}; ctx.Err() == nil; time.Sleep(time.Second / 2) {
+	edited := make(chan os.Signal, 1)
+	signal.Notify(edited, syscall.SIGUSR1)
+	for routes := map[string]*route{}; ; {
 		wanted, err := system.ReadJSON[[]nodeapi.DatabaseRoute](nodeapi.ProxyFile)
 		if err != nil {
 			return err
@@ -67,8 +71,13 @@ func Proxy(ctx context.Context) error {
 			}
 			r.follow(ctx, settings)
 		}
+		select {
+		case <-edited:
+		case <-time.After(serverWait): // an edit that came with no signal must not lose the app its database for good
+		case <-ctx.Done():
+			return nil
+		}
 	}
-	return nil
 }
 
 func openRoute(settings nodeapi.DatabaseRoute) (*route, error) {
@@ -112,8 +121,12 @@ func (r *route) follow(ctx context.Context, settings nodeapi.DatabaseRoute) {
 }
 
 func (r *route) watch(ctx context.Context, t *target) {
+	hold := memberHold
+	if t.replica {
+		hold = ReplicaHold
+	}
 	for known := ""; ctx.Err() == nil; {
-		verdict, err := ask(ctx, t.address, known)
+		verdict, err := ask(ctx, t.address, known, hold)
 		r.hear(t, verdict, err == nil)
 		if known = verdict.tag(); err != nil {
 			known = ""
@@ -135,7 +148,7 @@ func (r *route) hear(t *target, verdict Verdict, answering bool) {
 		pooled = pooled || other.replica && other.verdict.Ready
 	}
 	for _, other := range r.targets {
-		r.use(other, other.replica && other.verdict.Ready || other == r.writer && !pooled && time.Since(r.vouched) < serverWait)
+		r.use(other, other.replica && other.verdict.Ready || other == r.writer && !pooled && time.Since(r.vouched) < memberHold+serverWait)
 	}
 	close(r.changed)
 	r.changed = make(chan struct{})
@@ -199,7 +212,7 @@ func (r *route) connect(client net.Conn) (server net.Conn, done func(), err erro
 }
 
 func greet(over context.Context, address string, client net.Conn, deadline time.Time) (server net.Conn, forget func() bool, err error) {
-	if server, err = (&net.Dialer{Timeout: time.Second}).DialContext(over, "tcp", address+":3306"); err != nil {
+	if server, err = (&net.Dialer{Timeout: time.Second}).DialContext(over, "tcp", nodeapi.DatabaseAt(address)); err != nil {
 		return nil, nil, err
 	}
 	forget = context.AfterFunc(over, func() { server.Close() })

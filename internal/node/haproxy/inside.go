@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
@@ -24,14 +23,7 @@ func Purge(ctx context.Context, _ nodeapi.None) error {
 }
 
 // ReloadBalancer has HAProxy read its files again, if it is running.
-func ReloadBalancer(ctx context.Context) error {
-	held, err := system.Lock(ctx, nodeapi.RoutingLock)
-	if err != nil {
-		return err
-	}
-	defer held.Close()
-	return unlessStopped(balancer.Reload(ctx))
-}
+func ReloadBalancer(ctx context.Context) error { return unlessStopped(balancer.Reload(ctx)) }
 
 func unlessStopped(err error) error {
 	if errors.Is(err, ErrNotRunning) {

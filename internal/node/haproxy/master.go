@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 )
 
@@ -58,6 +59,18 @@ func (m Master) SetStates(ctx context.Context, servers []Stat, state string) (er
 
 // Reload returns once a new worker has taken over the listening sockets.
 func (m Master) Reload(ctx context.Context) error {
+	if m == balancer { // or a switch that is thrown meanwhile could be lost
+		held, err := system.Lock(ctx, nodeapi.RoutingLock)
+		if err != nil {
+			return err
+		}
+		defer held.Close()
+	}
+	return m.reload(ctx)
+}
+
+// reload is for a caller that holds the routing lock.
+func (m Master) reload(ctx context.Context) error {
 	answer, err := m.ask(ctx, "reload")
 	if err == nil && !strings.HasPrefix(answer, "Success=1") {
 		return fmt.Errorf("HAProxy did not reload: %s", answer)
@@ -92,6 +105,9 @@ const (
 
 // Totals returns a line for each frontend and backend.
 func (m Master) Totals(ctx context.Context) ([]Stat, error) { return m.stats(ctx, "-1 3 -1") }
+
+// All returns the lines of both Totals and Servers.
+func (m Master) All(ctx context.Context) ([]Stat, error) { return m.stats(ctx, "-1 7 -1") }
 
 func (m Master) stats(ctx context.Context, selection string) (stats []Stat, err error) {
 	answer, err := m.ask(ctx, "@1 show stat "+selection)

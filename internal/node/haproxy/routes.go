@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
@@ -47,7 +48,11 @@ func serverLine(name string, server nodeapi.Server, backend string) string {
 	if backend != nodeapi.MainBackend && serves(server, nodeapi.MainBackend) {
 		id += 1000 // a service that is moving has both kinds of node for a moment
 	}
-	return fmt.Sprintf("%s %s:%d id %d check inter 1s fastinter 500ms downinter 250ms fall 3 rise 1 maxconn 3000", name, server.Address, nodeapi.CachePort, id)
+	every := time.Second
+	if backend == nodeapi.StaleBackend { // a last resort, where a dead node costs only a retry
+		every *= 5
+	}
+	return fmt.Sprintf("%s %s:%d id %d check inter %s fastinter 500ms downinter 250ms fall 3 rise 1 maxconn 3000", name, server.Address, nodeapi.CachePort, id, every)
 }
 
 // stickyRules tie a client to its cookie. One that keeps no cookies gets the same value each time, from its
@@ -98,7 +103,7 @@ func Route(ctx context.Context, routing nodeapi.Routing) error {
 		return err
 	}
 	if !slices.Equal(before.backends(), t.backends()) { // the old process keeps its old routes, so it must keep their servers too
-		if err := balancer.Reload(ctx); err != nil {
+		if err := balancer.reload(ctx); err != nil {
 			return errors.Join(err, before.write()) // so that another try reloads too
 		}
 		return nil

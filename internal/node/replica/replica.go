@@ -51,7 +51,7 @@ func Observe() nodeapi.ReplicaFacts {
 
 // Run returns when ctx ends.
 func Run(ctx context.Context) (err error) {
-	k := &keeper{Beacon: galera.NewBeacon(), local: galera.Root("")}
+	k := &keeper{Beacon: galera.NewBeacon(galera.ReplicaHold), local: galera.Root("")}
 	if k.ReplicaConfig, err = system.ReadJSON[nodeapi.ReplicaConfig](nodeapi.ReplicaFile); err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (k *keeper) writing(ctx context.Context, work func(db *sql.DB) error) error
 	if err := errors.Join(os.RemoveAll(builtFile), galera.Execute(ctx, galera.Statement{SQL: "SET GLOBAL read_only = OFF, GLOBAL innodb_stats_auto_recalc = OFF"})); err != nil {
 		return err
 	}
-	login := k.source(k.Address + ":3306")
+	login := k.source(nodeapi.DatabaseAt(k.Address))
 	login.User = nodeapi.AppAccount
 	db := login.Open()
 	defer db.Close()
@@ -169,7 +169,7 @@ func (k *keeper) rebuild(ctx context.Context) error {
 	if member == "" {
 		return errors.New("no member of the cluster is synced")
 	}
-	source := k.source(member + ":3306").Open()
+	source := k.source(nodeapi.DatabaseAt(member)).Open()
 	defer source.Close()
 	snapshot, err := sqldump.Take(ctx, source)
 	if err != nil {

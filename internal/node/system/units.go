@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -125,9 +124,16 @@ func States(ctx context.Context, patterns ...string) (map[string]nodeapi.UnitSta
 
 // Restarts counts how often systemd has restarted a unit since it was started.
 func Restarts(ctx context.Context, unit string) int {
-	text, _ := Output(ctx, "systemctl", "show", "--value", "--property=NRestarts", unit)
-	count, _ := strconv.Atoi(strings.TrimSpace(text))
-	return count
+	conn, err := manager()
+	if err != nil {
+		return 0
+	}
+	property, err := conn.GetServicePropertyContext(ctx, unit, "NRestarts")
+	if err != nil {
+		return 0
+	}
+	count, _ := property.Value.Value().(uint32)
+	return int(count)
 }
 
 var instance = regexp.MustCompile(`@[^.]+`)

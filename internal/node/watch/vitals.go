@@ -60,6 +60,7 @@ type sampler struct {
 	intervals []interval
 	jobs      atomic.Int64
 	served    atomic.Int64 // since the jobs were last counted
+	warmed    bool         // a node's first requests warm its cache, and queue no job
 }
 
 func (s *sampler) run(ctx context.Context, cpus int) {
@@ -99,7 +100,10 @@ func (s *sampler) sample(ctx context.Context, cpus int) *nodeapi.Vitals {
 	if s.last, s.lastTime = now, time.Now(); first {
 		return nil
 	}
-	s.served.Add(int64(latest.answers.Requests))
+	if s.warmed {
+		s.served.Add(int64(latest.answers.Requests))
+	}
+	s.warmed = s.warmed || latest.answers.Requests > 0
 	s.intervals = append(s.intervals[max(0, len(s.intervals)+1-minute):], latest)
 	whole, recent := sum(s.intervals), s.intervals[max(0, len(s.intervals)-window):]
 	lately, beats := sum(recent), float64(len(recent))
@@ -139,25 +143,26 @@ func sampleBalancer(ctx context.Context, v *nodeapi.Vitals, now *counters) {
 }
 
 func sampleQueue(ctx context.Context, queue haproxy.Master, v *nodeapi.Vitals, answers *nodeapi.Tally, latest *interval) {
-	totals, err := queue.Totals(ctx)
-	servers, serversErr := queue.Servers(ctx)
-	if err != nil || serversErr != nil {
+	lines, err := queue.All(ctx)
+	if err != nil {
 		return
 	}
+	var pool haproxy.Stat
 	before, places, taken := *answers, 0, 0
 	*answers = nodeapi.Tally{}
-	for _, server := range servers { // the servers', so that a request which gave up queueing is no error of the app's
-		if *answers = answers.Plus(server.Answers); server.Backend == nodeapi.MainPool && strings.HasPrefix(server.Status, "UP") {
-			places, taken = places+server.Limit, taken+server.Requests
+	for _, line := range lines {
+		switch inPool := line.Backend == nodeapi.MainPool; {
+		case line.Server == haproxy.Backend && inPool:
+			pool = line
+		case line.Server != haproxy.Backend && line.Server != haproxy.Frontend: // so that a request which gave up queueing is no error of the app's
+			if *answers = answers.Plus(line.Answers); inPool && strings.HasPrefix(line.Status, "UP") {
+				places, taken = places+line.Limit, taken+line.Requests
+			}
 		}
 	}
 	latest.busy = max(latest.busy, float64(taken)/float64(max(1, places)))
-	for _, total := range totals {
-		if total.Server == haproxy.Backend && total.Backend == nodeapi.MainPool {
-			if latest.queued += float64(total.Queued); v.LatencyMS == 0 || *answers != before {
-				v.LatencyMS = float64(total.LatencyMS)
-			}
-		}
+	if latest.queued += float64(pool.Queued); v.LatencyMS == 0 || *answers != before {
+		v.LatencyMS = float64(pool.LatencyMS)
 	}
 }
 
@@ -208,9 +213,9 @@ func fullestDisk() (fullest nodeapi.Disk) {
 // countJobs spends at most a hundredth of the time on it, since each count may boot the whole app, and far less on a
 // node that is idle.
 func (s *sampler) countJobs(ctx context.Context) {
-	const idlePause = 2 * time.Minute
+	const longestPause = 5 * time.Minute
 	for pause, began := 15*time.Second, time.Now(); ctx.Err() == nil; {
-		if time.Sleep(pause); s.served.Swap(0) == 0 && s.jobs.Load() == 0 && time.Since(began) < idlePause {
+		if time.Sleep(pause); s.served.Swap(0) == 0 && s.jobs.Load() == 0 && time.Since(began) < longestPause {
 			continue
 		}
 		began = time.Now()
@@ -219,6 +224,6 @@ func (s *sampler) countJobs(ctx context.Context) {
 		if cancel(); err == nil {
 			s.jobs.Store(int64(due))
 		}
-		pause = min(max(15*time.Second, 100*time.Since(began)), 5*time.Minute)
+		pause = min(max(15*time.Second, 100*time.Since(began)), longestPause)
 	}
 }
