@@ -73,8 +73,8 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 	}
 	var mu sync.Mutex
 	var gathered []LogLine
-	read := func(ctx context.Context, machine stacks.Machine) (error, error) {
-		err := f.readJournal(ctx, machine.Name, shell.Join(journalCommand(options)...), func(line LogLine) {
+	read := func(ctx context.Context, machine stacks.Machine) (heard bool, err error) {
+		err = f.readJournal(ctx, machine.Name, shell.Join(journalCommand(options)...), func(line LogLine) {
 			mu.Lock()
 			defer mu.Unlock()
 			if options.Follow {
@@ -84,26 +84,27 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 			}
 		})
 		if options.Follow && ctx.Err() != nil {
-			return nil, nil
+			return true, nil
 		} else if err != nil && len(machines) > 1 {
 			f.warn("%s: %v", machine.Name, err)
 		}
-		return about(machine.Name, err), nil
+		return err == nil, about(machine.Name, err)
 	}
-	var failures []error
+	var heard []bool
+	var err error
 	if options.Follow {
-		failures, _ = wait.Map(machines, func(machine stacks.Machine) (error, error) { return read(ctx, machine) })
+		heard, err = wait.Map(machines, func(machine stacks.Machine) (bool, error) { return read(ctx, machine) })
 	} else {
-		failures, _ = round(ctx, f, look, machines, read)
+		heard, err = round(ctx, f, look, machines, read)
 	}
 	slices.SortStableFunc(gathered, func(a, b LogLine) int { return a.Time.Compare(b.Time) })
 	for _, line := range gathered {
 		show(line)
 	}
-	if slices.Contains(failures, nil) {
+	if slices.Contains(heard, true) {
 		return nil
 	}
-	return errors.Join(failures...)
+	return err
 }
 
 func journalCommand(options LogOptions) []string {
