@@ -4,10 +4,11 @@ export CGO_ENABLED := 0
 GO_BUILD := go build -trimpath -buildvcs=false
 ARCH := $(shell go env GOARCH)
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
+INSTALL_TOOLS := $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" e2e/install-tools.sh
 GO_TEST := go test -trimpath -count=1 $(if $(SUDO),-exec 'sudo -E env "PATH=$(PATH)"')
 export PRIMETIME_BINARY := $(CURDIR)/bin/primetime
 LINTER := bin/golangci-lint
-LINTER_VERSION := v2.15.0
+LINTER_VERSION := v2.16.0
 
 PACKAGING := cmd/primetime/packaging
 PREFIX := /usr/local
@@ -41,19 +42,19 @@ dist: build
 	cd dist && sha256sum primetime_* >SHA256SUMS
 
 demo: build
-	@$(SUDO) e2e/install-tools.sh host
+	@$(INSTALL_TOOLS) host
 	bin/primetime demo examples/shop
 
 test: build
-	@$(SUDO) e2e/install-tools.sh host test
+	@$(INSTALL_TOOLS) host test
 	$(GO_TEST) -p 1 -timeout 30m ./...
 
 drills: build
-	@$(SUDO) e2e/install-tools.sh host test drills
+	@$(INSTALL_TOOLS) host test drills
 	SPECS=$(abspath $(SPECS)) $(GO_TEST) -p 1 -tags drills -run '^TestDrill$(DRILL)' -v -timeout 120m ./stacks/cloud ./e2e
 
 bench: build
-	@$(SUDO) e2e/install-tools.sh host test bench
+	@$(INSTALL_TOOLS) host test bench
 	$(GO_TEST) -p 1 -tags bench -run '^TestBench$(BENCH)' -v -timeout 120m ./stacks/cloud ./e2e
 
 # This makes real servers, and is billed.

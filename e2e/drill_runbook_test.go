@@ -45,7 +45,7 @@ func (f *fleet) loseDisk(node string) {
 // buyer places orders one after another until it is stopped, and remembers those that were acknowledged.
 func (f *fleet) buyer() (stop func() []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), loadDuration)
-	l := &load{ledger: ledger{servedBy: map[string]bool{}}, running: ctx, stop: cancel}
+	l := &load{servedBy: map[string]bool{}, running: ctx, stop: cancel}
 	f.t.Cleanup(l.end)
 	l.client(f, 300*time.Millisecond, func(v *visitor, id string) {
 		if _, ok := l.request(v, http.MethodPost, "/order?id="+id, ""); ok {

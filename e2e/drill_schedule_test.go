@@ -21,7 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/primetime-cli/primetime/internal/bucket"
 	"github.com/primetime-cli/primetime/internal/config"

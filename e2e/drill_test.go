@@ -93,7 +93,7 @@ func TestDrillInit(t *testing.T) {
 // TestDrillALanguageVersionThatDebianLacks follows docs/apps.md, with this machine's Go for the vendor's archive.
 func TestDrillALanguageVersionThatDebianLacks(t *testing.T) {
 	f := newProject(t, "newer", "")
-	f.write("go.mod", "module app\n\ngo 1.26\n")
+	f.write("go.mod", "module app\n\ngo 1.27\n")
 	f.write("main.go", goApp)
 	f.write(".primetimeignore", "go.tar\n")
 	root := strings.TrimSpace(string(must(exec.Command("go", "env", "GOROOT").Output())))

@@ -17,7 +17,8 @@ for purpose; do
         need ssh openssh-client
         need git git
         need pebble pebble
-        need node nodejs
+        node -e 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)' 2>/dev/null ||
+            { echo "The tests run the CDN's script on Node.js 26 or later; put one on PATH" >&2; exit 1; }
         ;;
     drills)
         need mariadbd mariadb-server-core

@@ -116,7 +116,7 @@ const (
 // startLoad runs until end. slow is how long its slow requests take, in seconds.
 func (f *fleet) startLoad(slow float64) *load {
 	ctx, stop := context.WithTimeout(context.Background(), loadDuration)
-	l := &load{ledger: ledger{servedBy: map[string]bool{}}, running: ctx, stop: stop}
+	l := &load{servedBy: map[string]bool{}, running: ctx, stop: stop}
 	f.t.Cleanup(func() {
 		stop()
 		l.clients.Wait()

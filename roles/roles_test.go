@@ -78,8 +78,8 @@ func TestPoolsShrinkToFitTheDatabase(t *testing.T) {
 	settings.App.Concurrency = 8
 	for web, want := range map[int]string{3: "8 ", 40: "2 DB_POOL=2, not the 8", 200: "1 not even one"} {
 		node := Node{
-			Fleet:     Fleet{Config: settings, Counts: topology.Counts{mainWeb: web}, Machines: []Machine{{Node: mainCluster.Node("shop", 1), MemoryMB: 1024}}},
-			Resources: nodeapi.Resources{CPUs: 4},
+			Config: settings, Counts: topology.Counts{mainWeb: web}, Machines: []Machine{{Node: mainCluster.Node("shop", 1), MemoryMB: 1024}},
+			CPUs: 4,
 		}
 		pool, warning, _ := strings.Cut(want, " ")
 		if got, said := node.environment()["DB_POOL"], node.Budget().Shortfall(); got != pool || !strings.Contains(said, warning) || (said == "") != (warning == "") {
@@ -118,7 +118,7 @@ func TestNoSpellingEscapesTheGuard(t *testing.T) {
 
 func TestTheWaitingPageFitsOnePacket(t *testing.T) {
 	const packet, headers = 1400, 170
-	node := Node{Fleet: Fleet{Config: config.Config{Domain: "www.a-long-name-for-a-shop.example.com"}}}
+	node := Node{Config: config.Config{Domain: "www.a-long-name-for-a-shop.example.com"}}
 	for _, state := range room.States() {
 		if size := len(node.waitingPage(state)); size > packet-headers {
 			t.Errorf("the %s page has %d bytes", state, size)
@@ -131,7 +131,7 @@ func TestStandbyActsOnNothing(t *testing.T) {
 	settings.Provider.Kind, settings.Mail.Provider, settings.App.Worker = config.Hetzner, config.SendGrid, "work"
 	settings.Cron = []config.CronJob{{Name: "charge", Schedule: "* * * * *", Run: "charge"}}
 	for _, standby := range []bool{true, false} {
-		node := Node{Fleet: Fleet{Config: settings, Seed: credentials.Seed("seed"), Standby: standby}}
+		node := Node{Config: settings, Seed: credentials.Seed("seed"), Standby: standby}
 		relays := bytes.Contains(node.postfix().Files[0].Content, []byte("sendgrid"))
 		ticks := bytes.Contains(node.Cron().Files[0].Content, []byte("charge"))
 		if works := node.App("a", "1").Worker != ""; relays == standby || ticks == standby || works == standby {

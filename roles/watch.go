@@ -22,7 +22,7 @@ func (f Fleet) Channels() nodeapi.Channels {
 		host = f.Machines[at].Address
 	}
 	return nodeapi.Channels{
-		Fleet: f.Config.Name, Envelope: nodeapi.Envelope{From: f.Config.Sender(), To: f.Config.AlertsTo()}, Webhook: f.Config.Webhook(f.Secrets),
+		Fleet: f.Config.Name, From: f.Config.Sender(), To: f.Config.AlertsTo(), Webhook: f.Config.Webhook(f.Secrets),
 		Relay: nodeapi.MailRelay{Address: fmt.Sprintf("%s:%d", host, relay.Port), Name: relay.Host, User: relay.User, Password: relay.Password, Authority: authority},
 	}
 }

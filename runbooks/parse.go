@@ -15,9 +15,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/v2/ast"
+	markdown "github.com/yuin/goldmark/v2/parser"
+	"github.com/yuin/goldmark/v2/text"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -130,11 +130,12 @@ func Parse(name string, source []byte) (*Runbook, error) {
 	source, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), source) // bad bytes become U+FFFD
 	source = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(source)))
 	p := parser{Runbook: &Runbook{Name: name, Title: name, Source: string(source)}, source: source}
-	err := ast.Walk(goldmark.DefaultParser().Parse(text.NewReader(source)), func(node ast.Node, entering bool) (ast.WalkStatus, error) {
-		if !entering || node.Type() != ast.TypeBlock {
+	err := ast.Walk(markdown.New().Parse(source), func(node ast.Node, entering bool) (ast.WalkStatus, error) {
+		block, isBlock := node.(ast.BlockNode)
+		if !entering || !isBlock {
 			return ast.WalkContinue, nil
 		}
-		if err := p.take(node); err != nil {
+		if err := p.take(block); err != nil {
 			return ast.WalkStop, fmt.Errorf("%d: %w", 1+bytes.Count(source[:min(max(0, node.Pos()), len(source))], []byte("\n")), err)
 		}
 		return ast.WalkContinue, nil
@@ -146,9 +147,8 @@ func Parse(name string, source []byte) (*Runbook, error) {
 	return p.Runbook, err
 }
 
-func (p *parser) take(node ast.Node) error {
-	raw := string(node.Lines().Value(p.source))
-	line := strings.Join(strings.Fields(raw), " ")
+func (p *parser) take(node ast.BlockNode) error {
+	line := strings.Join(strings.Fields(text.NewLinesFromSegments(node.Source()).Str(p.source)), " ")
 	switch node := node.(type) {
 	case *ast.Heading:
 		if node.Level == 1 {
@@ -156,21 +156,18 @@ func (p *parser) take(node ast.Node) error {
 		} else if p.inInputs = strings.EqualFold(line, "inputs"); !p.inInputs {
 			p.Steps = append(p.Steps, Step{Title: line})
 		}
-	case *ast.FencedCodeBlock:
-		if node.Info == nil {
-			return nil
-		}
+	case *ast.CodeBlock:
 		kinds := []Kind{When, Check, Run, Verify, Undo}
-		switch words := strings.Fields(strings.ToLower(string(node.Info.Value(p.source)))); {
+		switch words := strings.Fields(strings.ToLower(node.Info.Str(p.source))); {
 		case len(words) > 0 && slices.Contains(kinds, Kind(words[0])): // or a guard would be passed over
 			return fmt.Errorf("would only be read, and never run; start it with ```sh %s", words[0])
 		case len(words) < 2 || !slices.Contains([]string{"sh", "shell", "bash"}, words[0]): // only to be read
 		case len(words) > 2 || !slices.Contains(kinds, Kind(words[1])):
 			return fmt.Errorf("%q is not a kind of block; use when, check, run, verify or undo", strings.Join(words[1:], " "))
 		default:
-			return p.add(Kind(words[1]), strings.TrimSpace(raw))
+			return p.add(Kind(words[1]), strings.TrimSpace(node.Value.Str(p.source)))
 		}
-	case *ast.Paragraph, *ast.TextBlock:
+	case *ast.Paragraph:
 		return p.paragraph(line, node.Parent().Kind() == ast.KindListItem)
 	}
 	return nil

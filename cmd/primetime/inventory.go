@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/primetime-cli/primetime/internal/fleet"
 	"github.com/primetime-cli/primetime/internal/shell"

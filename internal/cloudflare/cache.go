@@ -29,7 +29,7 @@ type rule struct {
 }
 
 func (c *Client) cacheRules(ctx context.Context) (set ruleset, ours int, err error) {
-	set, err = get[ruleset](ctx, c, c.inZone("/rulesets/phases/"+cachePhase+"/entrypoint"))
+	set, err = c.get[ruleset](ctx, c.inZone("/rulesets/phases/"+cachePhase+"/entrypoint"))
 	return set, slices.IndexFunc(set.Rules, func(r rule) bool { return r.Ref == c.Label }), err
 }
 

@@ -101,7 +101,7 @@ func asForm(parts ...part) payload {
 	return payload{kind: form.FormDataContentType(), content: content.Bytes()}
 }
 
-func call[Result any](ctx context.Context, c *Client, method, path string, body payload) (Result, error) {
+func (c *Client) call[Result any](ctx context.Context, method, path string, body payload) (Result, error) {
 	var answer struct {
 		Result Result
 		Errors []struct {
@@ -145,12 +145,12 @@ func call[Result any](ctx context.Context, c *Client, method, path string, body 
 	return answer.Result, errors.New(problem)
 }
 
-func get[Result any](ctx context.Context, c *Client, path string) (Result, error) {
-	return call[Result](ctx, c, http.MethodGet, path, payload{})
+func (c *Client) get[Result any](ctx context.Context, path string) (Result, error) {
+	return c.call[Result](ctx, http.MethodGet, path, payload{})
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body payload) error {
-	_, err := call[json.RawMessage](ctx, c, method, path, body)
+	_, err := c.call[json.RawMessage](ctx, method, path, body)
 	return err
 }
 
@@ -170,14 +170,14 @@ func (c *Client) inZone(path string) string { return "/zones/" + c.Zone.ID + pat
 // FindZone looks up the zone that holds the site's names.
 func (c *Client) FindZone(ctx context.Context) (Zone, error) {
 	for name := c.Names[0]; strings.Contains(name, "."); _, name, _ = strings.Cut(name, ".") {
-		zones, err := get[[]struct {
+		zones, err := c.get[[]struct {
 			ID          string
 			Account     struct{ ID string }
 			NameServers []string `json:"name_servers"`
 			Plan        struct {
 				ID string `json:"legacy_id"`
 			}
-		}](ctx, c, "/zones?name="+url.QueryEscape(name))
+		}](ctx, "/zones?name="+url.QueryEscape(name))
 		if err != nil {
 			return Zone{}, err
 		} else if len(zones) == 0 {
@@ -186,10 +186,10 @@ func (c *Client) FindZone(ctx context.Context) (Zone, error) {
 		if at := slices.IndexFunc(c.Names, func(other string) bool { return !strings.HasSuffix("."+other, "."+name) }); at >= 0 {
 			return Zone{}, fmt.Errorf("%s is outside the zone %s; take it out of aliases", c.Names[at], name)
 		}
-		ranges, err := get[struct {
+		ranges, err := c.get[struct {
 			V4 []string `json:"ipv4_cidrs"`
 			V6 []string `json:"ipv6_cidrs"`
-		}](ctx, c, "/ips")
+		}](ctx, "/ips")
 		found := zones[0]
 		return Zone{found.ID, found.Account.ID, cmp.Or(found.Plan.ID, "free") == "free", found.NameServers, slices.Sorted(slices.Values(append(ranges.V4, ranges.V6...)))}, err
 	}
@@ -198,7 +198,7 @@ func (c *Client) FindZone(ctx context.Context) (Zone, error) {
 
 // SSLMode says how Cloudflare connects to the origin: off, flexible, full or strict.
 func (c *Client) SSLMode(ctx context.Context) (string, error) {
-	setting, err := get[struct{ Value string }](ctx, c, c.inZone("/settings/ssl"))
+	setting, err := c.get[struct{ Value string }](ctx, c.inZone("/settings/ssl"))
 	return setting.Value, err
 }
 

@@ -37,7 +37,7 @@ func (c *Client) records(ctx context.Context, field, value string) (all []Record
 	const pageSize = 100
 	for page := 1; len(all) == (page-1)*pageSize && err == nil; page++ {
 		var more []Record
-		more, err = get[[]Record](ctx, c, c.inZone(fmt.Sprintf("/dns_records?%s=%s&page=%d&per_page=%d", field, url.QueryEscape(value), page, pageSize)))
+		more, err = c.get[[]Record](ctx, c.inZone(fmt.Sprintf("/dns_records?%s=%s&page=%d&per_page=%d", field, url.QueryEscape(value), page, pageSize)))
 		all = append(all, more...)
 	}
 	return all, err

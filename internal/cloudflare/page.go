@@ -97,14 +97,14 @@ func (c *Client) uploadAsset(ctx context.Context, page []byte) (string, error) {
 	}
 	digest := sha256.Sum256(page)
 	hash := hex.EncodeToString(digest[:16])
-	begun, err := call[session](ctx, c, http.MethodPost, c.scriptPath()+"/assets-upload-session",
+	begun, err := c.call[session](ctx, http.MethodPost, c.scriptPath()+"/assets-upload-session",
 		asJSON(map[string]map[string]file{"manifest": {"/index.html": {hash, len(page)}}}))
 	if err != nil || len(begun.Buckets) == 0 {
 		return begun.JWT, err
 	}
 	form := asForm(part{hash, hash, payload{kind: "text/html; charset=utf-8", content: base64.StdEncoding.AppendEncode(nil, page)}})
 	form.token = begun.JWT
-	done, err := call[session](ctx, c, http.MethodPost, "/accounts/"+c.Zone.Account+"/workers/assets/upload?base64=true", form)
+	done, err := c.call[session](ctx, http.MethodPost, "/accounts/"+c.Zone.Account+"/workers/assets/upload?base64=true", form)
 	return done.JWT, err
 }
 
@@ -119,7 +119,7 @@ type snippetRule struct {
 // whole list, so that is read just before.
 func (c *Client) editSnippetRule(ctx context.Context, edit func(ours *snippetRule) (keep bool)) error {
 	path := c.inZone("/snippets/snippet_rules")
-	before, err := get[[]snippetRule](ctx, c, path)
+	before, err := c.get[[]snippetRule](ctx, path)
 	if err := unlessMissing(err); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ type route struct {
 
 // ownRoutes also fails if another Worker has a route that the page needs.
 func (c *Client) ownRoutes(ctx context.Context) (ours []route, taken error) {
-	routes, err := get[[]route](ctx, c, c.inZone("/workers/routes"))
+	routes, err := c.get[[]route](ctx, c.inZone("/workers/routes"))
 	for _, r := range routes {
 		if r.Script == c.Label {
 			ours = append(ours, r)
@@ -164,10 +164,10 @@ var errRouteTaken = errors.New("the emergency page needs a Worker route that is 
 // Staged reports whether Show would find the page.
 func (c *Client) Staged(ctx context.Context) (bool, error) {
 	if c.Mechanism() == Snippet { // which cannot be deleted while a rule names it
-		rules, err := get[[]snippetRule](ctx, c, c.inZone("/snippets/snippet_rules"))
+		rules, err := c.get[[]snippetRule](ctx, c.inZone("/snippets/snippet_rules"))
 		return slices.ContainsFunc(rules, func(rule snippetRule) bool { return rule.Snippet == c.Label }), unlessMissing(err)
 	}
-	scripts, err := get[[]struct{ ID string }](ctx, c, "/accounts/"+c.Zone.Account+"/workers/scripts")
+	scripts, err := c.get[[]struct{ ID string }](ctx, "/accounts/"+c.Zone.Account+"/workers/scripts")
 	if err == nil {
 		_, err = c.ownRoutes(ctx)
 	}

@@ -11,13 +11,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/dustin/go-humanize"
 	goversion "github.com/hashicorp/go-version"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/version"
@@ -83,8 +81,6 @@ func read(file string) *checker {
 	return c
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-
 func parse(file string) (*yaml.Node, *Problem) {
 	data, err := readLimited(file, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -102,9 +98,8 @@ func parse(file string) (*yaml.Node, *Problem) {
 			return root, nil
 		case err != nil:
 			problem := &Problem{File: file, Line: 1, Message: err.Error()}
-			if match := syntaxError.FindStringSubmatch(err.Error()); match != nil {
-				problem.Line, _ = strconv.Atoi(cmp.Or(match[1], "1"))
-				problem.Message = match[2]
+			if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+				problem.Line, problem.Message = max(1, syntax.Mark.Line), syntax.Message
 			}
 			problem.Message = "not valid YAML at or just after this line (" + problem.Message +
 				"); save it as UTF-8, indent with spaces, and quote values that hold a colon or start with *"

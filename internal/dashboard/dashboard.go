@@ -172,7 +172,7 @@ func (d *Dashboard) update(ctx context.Context, status fleet.Status) {
 		v.Troubles = append(v.Troubles, trouble{symptom, d.suggest(symptom)})
 	}
 	if more := len(status.Symptoms) - mostTroubles; more > 0 {
-		v.Troubles = append(v.Troubles, trouble{Symptom: health.Symptom{Text: fmt.Sprintf("and %d more", more)}})
+		v.Troubles = append(v.Troubles, trouble{Text: fmt.Sprintf("and %d more", more)})
 	}
 	members, synced := 0, 0
 	for _, node := range status.Nodes {

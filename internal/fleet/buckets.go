@@ -14,7 +14,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/userfs"
 	"github.com/primetime-cli/primetime/internal/wait"
@@ -63,7 +62,7 @@ func (f *Fleet) Backups(ctx context.Context) (stored []nodeapi.StoredBackup, err
 		stored, err = backup.InBucket(ctx, store)
 	} else if err == nil {
 		lists, silent := wait.Map(f.Inventory().Role(topology.DB), func(machine stacks.Machine) ([]nodeapi.StoredBackup, error) {
-			list, err := remote.Call(ctx, f.Host(machine.Name), nodeapi.ListBackups, nodeapi.None{})
+			list, err := f.Host(machine.Name).Call(ctx, nodeapi.ListBackups, nodeapi.None{})
 			return list, about(machine.Name, err)
 		})
 		if stored = slices.Concat(lists...); silent != nil && len(stored) == 0 {
@@ -114,7 +113,7 @@ func (f *Fleet) fetchBackupTo(ctx context.Context, name, dir string) (path strin
 			} else if store != nil {
 				return store.Get(ctx, name, file)
 			}
-			return remote.Receive(ctx, f.Host(stored[at].Place), nodeapi.ReadBackup, name, file)
+			return f.Host(stored[at].Place).Receive(ctx, nodeapi.ReadBackup, name, file)
 		})
 	}})
 }

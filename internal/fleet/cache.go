@@ -11,7 +11,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
@@ -19,9 +18,9 @@ import (
 
 // onLive does an operation on each node of a role. One that is powered off holds no cache, and is
 // left out.
-func onLive[Request, Result any](ctx context.Context, f *Fleet, patience time.Duration, role topology.Role, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
-	all, err := round(ctx, f, patience, f.Inventory().Role(role), func(ctx context.Context, machine stacks.Machine) (*Result, error) {
-		result, err := remote.Call(ctx, f.Host(machine.Name), op, request)
+func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.Duration, role topology.Role, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
+	all, err := f.round(ctx, patience, f.Inventory().Role(role), func(ctx context.Context, machine stacks.Machine) (*Result, error) {
+		result, err := f.Host(machine.Name).Call(ctx, op, request)
 		if errors.Is(err, stacks.ErrPoweredOff) {
 			return nil, nil
 		} else if err != nil {
@@ -55,8 +54,8 @@ func (f *Fleet) Purge(ctx context.Context, patterns []string) (purged Purged, er
 	if len(patterns) > 0 {
 		pattern = roles.PathsPattern(patterns)
 	}
-	nodes, nodesErr := onLive(ctx, f, glance, topology.Web, nodeapi.PurgeNode, pattern)
-	balancers, err := onLive(ctx, f, glance, topology.Balancer, nodeapi.PurgeBalancer, nodeapi.None{})
+	nodes, nodesErr := f.onLive(ctx, glance, topology.Web, nodeapi.PurgeNode, pattern)
+	balancers, err := f.onLive(ctx, glance, topology.Balancer, nodeapi.PurgeBalancer, nodeapi.None{})
 	purged = Purged{Nodes: len(nodes), Balancers: len(balancers)}
 	if edge := f.state().CDN; edge != nil && edge.CutOver {
 		cdnErr := f.cdn().Purge(ctx)
@@ -105,8 +104,8 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 		return Warmed{}, fault.Usage("there is nothing to warm; name a path, or list some in full in cache.pages or cache.warm")
 	}
 	patience := f.timeouts().Step.D()
-	nodes, nodesErr := onLive(ctx, f, patience, topology.Web, nodeapi.WarmNode, warming)
-	balancers, err := onLive(ctx, f, patience, topology.Balancer, nodeapi.WarmBalancer, warming)
+	nodes, nodesErr := f.onLive(ctx, patience, topology.Web, nodeapi.WarmNode, warming)
+	balancers, err := f.onLive(ctx, patience, topology.Balancer, nodeapi.WarmBalancer, warming)
 	warmed := Warmed{Nodes: len(nodes), Balancers: len(balancers), Refused: map[string]string{}}
 	for _, node := range nodes {
 		warmed.Stored = max(warmed.Stored, node.Stored)
@@ -129,7 +128,7 @@ func (p *planner) warmNode(ctx context.Context, node topology.Node, say plan.Say
 	say("warming its cache")
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	_, _ = remote.Call(ctx, p.Host(node.Name), nodeapi.WarmNode, warming)
+	_, _ = p.Host(node.Name).Call(ctx, nodeapi.WarmNode, warming)
 }
 
 // planPurge has the balancers drop the other release's pages, which they would keep for a few seconds.
@@ -138,6 +137,6 @@ func (p *planner) planPurge() {
 		return
 	}
 	p.step(plan.Step{Node: "site", Text: "drop the balancers' cached pages", After: slices.Clone(p.settled), Kind: plan.Optional, Run: func(ctx context.Context, _ plan.Say) error {
-		return p.eachBalancer(p.seen, func(name string) error { return remote.Do(ctx, p.Host(name), nodeapi.PurgeBalancer, nodeapi.None{}) })
+		return p.eachBalancer(p.seen, func(name string) error { return p.Host(name).Do(ctx, nodeapi.PurgeBalancer, nodeapi.None{}) })
 	}})
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -17,7 +16,7 @@ import (
 func (f *Fleet) certifyStep(balancers []topology.Node, want nodeapi.CertificateWant) plan.Step {
 	return plan.Step{Node: "site", Text: "get a certificate", Timeout: 4 * time.Minute, Run: func(ctx context.Context, _ plan.Say) error {
 		for _, balancer := range balancers {
-			if err := remote.Do(ctx, f.Host(balancer.Name), nodeapi.Certify, want); err != nil {
+			if err := f.Host(balancer.Name).Do(ctx, nodeapi.Certify, want); err != nil {
 				return about(balancer.Name, err)
 			}
 			want = nodeapi.Adopt

@@ -15,7 +15,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/load"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
@@ -58,7 +57,7 @@ func (x *examiner) writes(ctx context.Context, e *examination) error {
 		if !facts.Writer {
 			return errNoWriter
 		}
-		found, err := remote.Call(ctx, x.Host(writer), nodeapi.Inspect, inspection)
+		found, err := x.Host(writer).Call(ctx, nodeapi.Inspect, inspection)
 		if err != nil {
 			return about(writer, err)
 		}
@@ -118,7 +117,7 @@ func (x *examiner) localState(ctx context.Context, e *examination) error {
 			return err
 		}
 	}
-	fresh, err := remote.Call(ctx, x.Host(first), nodeapi.StrayFiles, time.Since(began))
+	fresh, err := x.Host(first).Call(ctx, nodeapi.StrayFiles, time.Since(began))
 	if err != nil {
 		return about(first, err)
 	} else if len(fresh) >= nodeapi.Views {
@@ -126,7 +125,7 @@ func (x *examiner) localState(ctx context.Context, e *examination) error {
 		return nil
 	}
 	strays, err := wait.Map(x.web, func(machine stacks.Machine) ([]string, error) {
-		files, err := remote.Call(ctx, x.Host(machine.Name), nodeapi.StrayFiles, 0)
+		files, err := x.Host(machine.Name).Call(ctx, nodeapi.StrayFiles, 0)
 		return files, about(machine.Name, err)
 	})
 	for i, files := range strays {
@@ -174,7 +173,7 @@ func (x *examiner) caching(ctx context.Context, e *examination) error {
 	for _, path := range x.paths {
 		warming.Paths[path] = cmp.Or(kinds[path], nodeapi.Page)
 	}
-	warmed, err := remote.Call(ctx, x.Host(x.web[0].Name), nodeapi.WarmNode, warming)
+	warmed, err := x.Host(x.web[0].Name).Call(ctx, nodeapi.WarmNode, warming)
 	if err != nil {
 		return about(x.web[0].Name, err)
 	}
@@ -305,7 +304,7 @@ func (x *examiner) queues(ctx context.Context, e *examination) error {
 		}
 	}
 	for _, name := range unserved {
-		due, err := remote.Call(ctx, x.Host(x.web[0].Name), nodeapi.PendingJobs, name)
+		due, err := x.Host(x.web[0].Name).Call(ctx, nodeapi.PendingJobs, name)
 		if err != nil {
 			return about(x.web[0].Name, err)
 		}

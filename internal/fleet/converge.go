@@ -16,7 +16,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
@@ -284,7 +283,7 @@ func (p *planner) configure(ctx context.Context, node topology.Node, say plan.Sa
 		}
 	}
 	if network := p.describe(node.Name).Network(); len(outdated(p.seen[node.Name].Facts, network...)) > 0 {
-		if err := remote.Do(ctx, p.Host(node.Name), nodeapi.Configure, network); err != nil {
+		if err := p.Host(node.Name).Do(ctx, nodeapi.Configure, network); err != nil {
 			return err
 		}
 	}
@@ -298,7 +297,7 @@ func (p *planner) configure(ctx context.Context, node topology.Node, say plan.Sa
 			return err
 		}
 	}
-	return remote.Do(ctx, p.Host(node.Name), nodeapi.Configure, p.describe(node.Name).Services())
+	return p.Host(node.Name).Do(ctx, nodeapi.Configure, p.describe(node.Name).Services())
 }
 
 // prepare finishes what a killed command left half done, so that plans start from a fleet that makes sense.

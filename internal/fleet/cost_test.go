@@ -18,7 +18,7 @@ func TestCostFollowsTheSchedule(t *testing.T) {
 	var machines []stacks.Machine
 	for _, node := range (topology.Counts{mainWeb: 2, mainCluster: 1}).Nodes("shop") {
 		machines = append(machines, stacks.Machine{
-			MachineSpec: stacks.MachineSpec{Node: node}, Created: now.Add(-61 * time.Minute), Price: stacks.Price{Hourly: 1, Currency: "EUR", Unit: time.Hour},
+			Node: node, Created: now.Add(-61 * time.Minute), Price: stacks.Price{Hourly: 1, Currency: "EUR", Unit: time.Hour},
 		})
 	}
 	// It is 06:00 in Chicago. Ahead lie an hour of 3 machines, two of 11, and three of 2.

@@ -11,7 +11,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
@@ -73,7 +72,7 @@ func (p *planner) planCluster(cluster topology.Group) *plan.Step {
 		step := plan.Step{
 			Node: member.Name, Text: "sync with the cluster", Needs: []*plan.Step{p.configured[member.Name], started}, Timeout: timeout,
 			Run: func(ctx context.Context, _ plan.Say) error {
-				return remote.Do(ctx, p.Host(member.Name), nodeapi.StartDatabase, false)
+				return p.Host(member.Name).Do(ctx, nodeapi.StartDatabase, false)
 			},
 		}
 		if started == nil { // one at a time, so that those without the data never outnumber those with it
@@ -105,7 +104,7 @@ func (p *planner) planBinlog(cluster topology.Group, earlier []*plan.Step, resta
 					Node: member.Name, Text: "restart with a binary log, for the replicas", Timeout: p.settings.Config.Timeouts.Data.D(),
 					Needs: append(slices.Clone(earlier), p.configured[member.Name]),
 					Run: func(ctx context.Context, _ plan.Say) error {
-						return remote.Do(ctx, p.Host(member.Name), nodeapi.RestartDatabase, nodeapi.None{})
+						return p.Host(member.Name).Do(ctx, nodeapi.RestartDatabase, nodeapi.None{})
 					},
 				}))
 			}
@@ -126,7 +125,7 @@ func (f *Fleet) missing(seen survey, cluster topology.Group) (names []string) {
 
 func (f *Fleet) doOnEach(ctx context.Context, machines []stacks.Machine, op nodeapi.Op[nodeapi.None, nodeapi.None]) error {
 	return wait.Each(machines, func(machine stacks.Machine) error {
-		return about(machine.Name, remote.Do(ctx, f.Host(machine.Name), op, nodeapi.None{}))
+		return about(machine.Name, f.Host(machine.Name).Do(ctx, op, nodeapi.None{}))
 	})
 }
 
@@ -144,10 +143,10 @@ func (p *planner) openCluster(ctx context.Context, cluster topology.Group, accou
 		return err
 	}
 	if facts.Accounts != nodeapi.Fingerprint(accounts) {
-		err = remote.Do(ctx, p.Host(name), nodeapi.SetUpDatabase, accounts)
+		err = p.Host(name).Do(ctx, nodeapi.SetUpDatabase, accounts)
 	}
 	if facts.AppLocked {
-		err = cmp.Or(err, remote.Do(ctx, p.Host(name), nodeapi.LockApp, false))
+		err = cmp.Or(err, p.Host(name).Do(ctx, nodeapi.LockApp, false))
 	}
 	if err != nil {
 		return about(name, err)
@@ -179,13 +178,13 @@ func (p *planner) planEmptyDatabase(machine stacks.Machine) (*plan.Step, error) 
 		Node: machine.Name, Text: "leave the cluster", Timeout: p.settings.Config.Timeouts.Drain.D(),
 		Needs: slices.Concat(p.synced[cluster], slices.Collect(maps.Values(p.configured)), []*plan.Step{p.dataReady, p.committed}),
 		Run: func(ctx context.Context, say plan.Say) error {
-			if kept, _ := remote.Call(ctx, p.Host(machine.Name), nodeapi.ListBackups, nodeapi.None{}); len(kept) > 0 {
+			if kept, _ := p.Host(machine.Name).Call(ctx, nodeapi.ListBackups, nodeapi.None{}); len(kept) > 0 {
 				p.warn("the scheduled backups on %s go with it; the next is taken on another node", machine.Name)
 			}
 			// All that leave resign together, so that the role moves only once.
 			members := slices.DeleteFunc(p.Inventory().Group(cluster), func(other stacks.Machine) bool { return p.seen.silent(other.Name) })
 			err := wait.Each(members, func(member stacks.Machine) error {
-				return about(member.Name, remote.Do(ctx, p.Host(member.Name), nodeapi.Resign, !slices.Contains(p.staying, member.Node)))
+				return about(member.Name, p.Host(member.Name).Do(ctx, nodeapi.Resign, !slices.Contains(p.staying, member.Node)))
 			})
 			if err != nil {
 				return err

@@ -16,7 +16,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/userfs"
 	"github.com/primetime-cli/primetime/internal/wait"
@@ -205,7 +204,7 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 	closed := p.gate(plan.Step{Node: "site", Text: "close it, and finish its requests", Run: func(ctx context.Context, say plan.Say) error {
 		for _, cluster := range p.formedClusters() {
 			if name, facts := p.seen.database(cluster); facts.AppLocked { // by a command that was killed; counting jobs needs the database
-				if err := remote.Do(ctx, p.Host(name), nodeapi.LockApp, false); err != nil {
+				if err := p.Host(name).Do(ctx, nodeapi.LockApp, false); err != nil {
 					return err
 				}
 			}
@@ -214,7 +213,7 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 			return err
 		}
 		return p.eachBalancer(p.seen, func(balancer string) error {
-			if err := remote.Do(ctx, p.Host(balancer), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown, On: true}); err != nil {
+			if err := p.Host(balancer).Do(ctx, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown, On: true}); err != nil {
 				return err
 			}
 			return p.awaitQuiet(ctx, balancer, say, nodes...)
@@ -242,7 +241,7 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 			if err != nil {
 				return err
 			}
-			return remote.Do(ctx, p.Host(name), nodeapi.LockApp, true)
+			return p.Host(name).Do(ctx, nodeapi.LockApp, true)
 		})
 	}})
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/relay"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/tree"
 	"github.com/primetime-cli/primetime/internal/wait"
 )
@@ -23,7 +22,7 @@ func quietly(string, ...any) {}
 
 func (f *Fleet) stopUnits(ctx context.Context, name string, say plan.Say, units ...string) error {
 	return wait.Until(ctx, pollEvery, func() error {
-		finishing, err := remote.Call(ctx, f.Host(name), nodeapi.StopUnits, units)
+		finishing, err := f.Host(name).Call(ctx, nodeapi.StopUnits, units)
 		if err != nil || len(finishing) == 0 {
 			return err
 		}
@@ -43,7 +42,7 @@ func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts
 	_, hasWorker := facts.Units[nodeapi.WorkerUnit]
 	failures := 0
 	noneDue := func() error {
-		due, err := remote.Call(ctx, f.Host(name), nodeapi.PendingJobs, name)
+		due, err := f.Host(name).Call(ctx, nodeapi.PendingJobs, name)
 		if err != nil {
 			if failures++; failures >= 3 {
 				return wait.GiveUp(err)
@@ -56,7 +55,7 @@ func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts
 		say("%d jobs to go", due)
 		// The worker may have been stopped: below, or by a drain that was interrupted.
 		return errors.Join(fmt.Errorf("%d jobs are still due or running; see `primetime logs %s`", due, name),
-			remote.Do(ctx, f.Host(name), nodeapi.StartUnits, []string{nodeapi.WorkerUnit}))
+			f.Host(name).Do(ctx, nodeapi.StartUnits, []string{nodeapi.WorkerUnit}))
 	}
 	if !hasWorker {
 		return f.stopUnits(ctx, name, say, nodeapi.AppUnits)
@@ -76,7 +75,7 @@ func (f *Fleet) flushMail(ctx context.Context, name string, facts nodeapi.Facts,
 	if _, configured := facts.Units[nodeapi.MailUnit]; !configured {
 		return nil
 	}
-	if err := remote.Do(ctx, f.Host(name), nodeapi.StartUnits, []string{nodeapi.MailUnit}); err != nil {
+	if err := f.Host(name).Do(ctx, nodeapi.StartUnits, []string{nodeapi.MailUnit}); err != nil {
 		return err
 	}
 	var retried time.Time
@@ -85,7 +84,7 @@ func (f *Fleet) flushMail(ctx context.Context, name string, facts nodeapi.Facts,
 		if retry {
 			retried = time.Now()
 		}
-		spool, err := remote.Call(ctx, f.Host(name), nodeapi.Spool, retry)
+		spool, err := f.Host(name).Call(ctx, nodeapi.Spool, retry)
 		if err != nil || spool.Messages == 0 {
 			return err
 		}
@@ -100,15 +99,15 @@ func (f *Fleet) moveFiles(ctx context.Context, from, to string) error {
 	if err := f.stopSharing(ctx, from); err != nil {
 		return err
 	}
-	files, err := remote.Call(ctx, f.Host(from), nodeapi.ListFiles, nodeapi.None{})
+	files, err := f.Host(from).Call(ctx, nodeapi.ListFiles, nodeapi.None{})
 	if err == nil {
-		files, err = remote.Call(ctx, f.Host(to), nodeapi.LackedFiles, files)
+		files, err = f.Host(to).Call(ctx, nodeapi.LackedFiles, files)
 	}
 	if err != nil || !slices.ContainsFunc(files, func(entry tree.Entry) bool { return !entry.Mode.IsDir() }) {
 		return err
 	}
 	return relay.Pipe(func(w io.Writer) error {
-		return remote.Receive(ctx, f.Host(from), nodeapi.PackFiles, files, w)
+		return f.Host(from).Receive(ctx, nodeapi.PackFiles, files, w)
 	}, func(r io.Reader) error {
 		entries, err := f.mergeFiles(ctx, from, to, r, true)
 		if err == nil && entries != len(files) {
@@ -119,7 +118,7 @@ func (f *Fleet) moveFiles(ctx context.Context, from, to string) error {
 }
 
 func (f *Fleet) mergeFiles(ctx context.Context, origin, to string, archive io.Reader, reportClashes bool) (entries int, err error) {
-	merged, err := remote.Send(ctx, f.Host(to), nodeapi.MergeFiles, origin, archive)
+	merged, err := f.Host(to).Send(ctx, nodeapi.MergeFiles, origin, archive)
 	const shown = 5
 	for i, clash := range merged.Clashes {
 		if !reportClashes {

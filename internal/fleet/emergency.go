@@ -9,7 +9,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/cloudflare"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
@@ -30,7 +29,7 @@ func (f *Fleet) followEmergency(ctx context.Context, balancer string) error {
 	on, err := f.emergencyWanted()
 	for err == nil {
 		set := on
-		if err := remote.Do(ctx, f.Host(balancer), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: set}); err != nil {
+		if err := f.Host(balancer).Do(ctx, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: set}); err != nil {
 			return err
 		}
 		if on, err = f.emergencyWanted(); on == set {
@@ -50,7 +49,7 @@ func (f *Fleet) Emergency(ctx context.Context, on, forceCDN bool) error {
 	patience, cancel := briefly(ctx)
 	defer cancel()
 	outcomes, _ := wait.Map(f.Inventory().Role(topology.Balancer), func(balancer stacks.Machine) (error, error) {
-		return about(balancer.Name, remote.Do(patience, f.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: on})), nil
+		return about(balancer.Name, f.Host(balancer.Name).Do(patience, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Emergency, On: on})), nil
 	})
 	cdn.Wait()
 	missed := errors.Join(outcomes...)

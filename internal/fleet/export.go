@@ -10,7 +10,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/backup"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/sqldump"
 	"github.com/primetime-cli/primetime/internal/tail"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -31,7 +30,7 @@ func (f *Fleet) Export(ctx context.Context, shard string, output io.Writer) (not
 	}
 	end, settings := &tail.Buffer{Limit: 32 << 10}, f.state().Settings.Config
 	err = f.runStep(ctx, plan.Step{Node: name, Text: "export the " + cluster.Title(), Timeout: f.timeouts().Data.D(), Run: func(ctx context.Context, _ plan.Say) error {
-		return remote.Receive(ctx, f.Host(name), nodeapi.DumpDatabase, nodeapi.DumpRequest{Database: settings.DatabaseName(), Portable: true}, io.MultiWriter(output, end))
+		return f.Host(name).Receive(ctx, nodeapi.DumpDatabase, nodeapi.DumpRequest{Database: settings.DatabaseName(), Portable: true}, io.MultiWriter(output, end))
 	}})
 	for line := range strings.Lines(end.String()) {
 		if note, isNote := strings.CutPrefix(line, sqldump.NotePrefix); isNote {
@@ -109,13 +108,13 @@ func (p *planner) exportDatabase(ctx context.Context, cluster topology.Group, wr
 	}
 	database := p.settings.Config.DatabaseName()
 	err = writer.Add(backup.DatabaseMember(cluster.Label()), func(member io.Writer) error {
-		return remote.Receive(ctx, p.Host(name), nodeapi.DumpDatabase, nodeapi.DumpRequest{Database: database}, member)
+		return p.Host(name).Receive(ctx, nodeapi.DumpDatabase, nodeapi.DumpRequest{Database: database}, member)
 	})
 	if err != nil {
 		return about(name, err)
 	}
 	// Summed after the dump, so that a write which slipped in during it shows as a difference.
-	contents, err := remote.Call(ctx, p.Host(name), nodeapi.Checksums, database)
+	contents, err := p.Host(name).Call(ctx, nodeapi.Checksums, database)
 	if err == nil {
 		writer.Databases[cluster.Label()] = contents
 	}
@@ -133,7 +132,7 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 		if err := p.stopSharing(ctx, machine.Name); err != nil {
 			return nil, err
 		}
-		listing, err := remote.Call(ctx, p.Host(machine.Name), nodeapi.ListFiles, nodeapi.None{})
+		listing, err := p.Host(machine.Name).Call(ctx, nodeapi.ListFiles, nodeapi.None{})
 		return listing, about(machine.Name, err)
 	})
 	if err != nil {
@@ -157,7 +156,7 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 			}
 			name := backup.FilesMember(machine.Name, folder)
 			err := writer.Add(name, func(member io.Writer) error {
-				return remote.Receive(ctx, p.Host(machine.Name), nodeapi.PackFiles, files, member)
+				return p.Host(machine.Name).Receive(ctx, nodeapi.PackFiles, files, member)
 			})
 			if err != nil {
 				return about(machine.Name, err)

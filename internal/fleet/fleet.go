@@ -282,7 +282,7 @@ func (f *Fleet) newTurns() *semaphore.Weighted {
 }
 
 // round asks something of each machine. Where they take turns, each has its patience from the start of its own.
-func round[R any](ctx context.Context, f *Fleet, patience time.Duration, machines []stacks.Machine, ask func(context.Context, stacks.Machine) (R, error)) ([]R, error) {
+func (f *Fleet) round[R any](ctx context.Context, patience time.Duration, machines []stacks.Machine, ask func(context.Context, stacks.Machine) (R, error)) ([]R, error) {
 	return wait.MapAtMost(f.provider.AtOnce(), machines, func(machine stacks.Machine) (R, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no answer within "+patience.String()))
 		defer cancel()

@@ -3,14 +3,13 @@ package fleet
 import (
 	"context"
 	"slices"
+	"uuid"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
@@ -45,17 +44,17 @@ func (p *planner) startCluster(ctx context.Context, cluster topology.Group, say 
 		return p.convene(ctx, members)
 	}
 	say("starting %s, at position %d", members[best].Name, positions[best].Sequence)
-	return about(members[best].Name, remote.Do(ctx, p.Host(members[best].Name), nodeapi.StartDatabase, true))
+	return about(members[best].Name, p.Host(members[best].Name).Do(ctx, nodeapi.StartDatabase, true))
 }
 
 // convene starts members that all hold the same data, all at once.
 func (f *Fleet) convene(ctx context.Context, members []stacks.Machine) error {
 	var ids []string
 	for range members {
-		ids = append(ids, uuid.NewString())
+		ids = append(ids, uuid.New().String())
 	}
 	err := wait.Each(members, func(member stacks.Machine) error {
-		return about(member.Name, remote.Do(ctx, f.Host(member.Name), nodeapi.ConveneDatabase, nodeapi.Founding{Members: ids, Self: slices.Index(members, member)}))
+		return about(member.Name, f.Host(member.Name).Do(ctx, nodeapi.ConveneDatabase, nodeapi.Founding{Members: ids, Self: slices.Index(members, member)}))
 	})
 	if err != nil {
 		return err
@@ -63,7 +62,7 @@ func (f *Fleet) convene(ctx context.Context, members []stacks.Machine) error {
 	starting, ctx := errgroup.WithContext(ctx) // the rest would wait for ever for one that fails
 	for _, member := range members {
 		starting.Go(func() error {
-			return about(member.Name, remote.Do(ctx, f.Host(member.Name), nodeapi.StartDatabase, false))
+			return about(member.Name, f.Host(member.Name).Do(ctx, nodeapi.StartDatabase, false))
 		})
 	}
 	return starting.Wait()
@@ -75,7 +74,7 @@ func (f *Fleet) haltAndCompare(ctx context.Context, members []stacks.Machine) (p
 		return nil, 0, err
 	}
 	positions, err = wait.Map(members, func(member stacks.Machine) (nodeapi.Position, error) {
-		position, err := remote.Call(ctx, f.Host(member.Name), nodeapi.DatabasePosition, nodeapi.None{})
+		position, err := f.Host(member.Name).Call(ctx, nodeapi.DatabasePosition, nodeapi.None{})
 		return position, about(member.Name, err)
 	})
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -19,7 +18,7 @@ import (
 func (s survey) leader() string {
 	var looks health.Fleet
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		looks = append(looks, health.Look{Node: topology.Node{Name: name, Group: s[name].group}, Facts: s[name].Facts})
+		looks = append(looks, health.Look{Name: name, Group: s[name].group, Facts: s[name].Facts})
 	}
 	leader, _ := looks.Leader()
 	return leader
@@ -59,7 +58,7 @@ func (f *Fleet) appoint(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
-		return remote.Do(ctx, f.Host(writer), nodeapi.SetLeader, name)
+		return f.Host(writer).Do(ctx, nodeapi.SetLeader, name)
 	}
 	// With no cluster to settle it, the old leader must be known to have stopped.
 	seen := f.survey(ctx, look, f.Inventory().Group(mainWeb))
@@ -70,11 +69,11 @@ func (f *Fleet) appoint(ctx context.Context, name string) error {
 		}
 	}
 	if old != "" && old != name {
-		if err := remote.Do(ctx, f.Host(old), nodeapi.LeadCron, false); err != nil {
+		if err := f.Host(old).Do(ctx, nodeapi.LeadCron, false); err != nil {
 			return about(old, err)
 		}
 	}
-	return remote.Do(ctx, f.Host(name), nodeapi.LeadCron, true)
+	return f.Host(name).Do(ctx, nodeapi.LeadCron, true)
 }
 
 // Leader returns the node that runs cron.

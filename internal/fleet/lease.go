@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
@@ -82,7 +81,7 @@ func (f *Fleet) takeShare(ctx context.Context, name string, holder nodeapi.Holde
 		defer close(s.ended)
 		defer input.Close()
 		defer output.Close()
-		_ = remote.Converse(ctx, f.Host(name), nodeapi.HoldLease, holder, input, output)
+		_ = f.Host(name).Converse(ctx, nodeapi.HoldLease, holder, input, output)
 	}()
 	giveUp := time.AfterFunc(leaseAnswerWait, func() { answers.Close() })
 	defer giveUp.Stop()

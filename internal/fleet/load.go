@@ -14,7 +14,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/backup"
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
@@ -174,7 +173,7 @@ func (p *planner) occupied(ctx context.Context, clusters []topology.Group) (occu
 		}
 		tables := 1
 		if name, _ := p.seen.database(cluster); name != "" {
-			if tables, err = remote.Call(ctx, p.Host(name), nodeapi.CountTables, p.settings.Config.DatabaseName()); err != nil {
+			if tables, err = p.Host(name).Call(ctx, nodeapi.CountTables, p.settings.Config.DatabaseName()); err != nil {
 				return nil, about(name, err)
 			}
 		} else if !p.discard {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -43,7 +42,7 @@ func (p *planner) planLoad(dump Dump, needs []*plan.Step, keep bool, total *node
 			if member.Name == loader {
 				op = nodeapi.OfferStaged
 			}
-			return about(member.Name, remote.Do(ctx, p.Host(member.Name), op, handover))
+			return about(member.Name, p.Host(member.Name).Do(ctx, op, handover))
 		})
 	}})
 }
@@ -52,7 +51,7 @@ func (p *planner) stage(ctx context.Context, node string, dump Dump, keep bool, 
 	described := p.describe(node)
 	staging := nodeapi.Staging{Accounts: described.Accounts(), MemoryMB: described.MemoryMB, Sum: dump.expect != nil, Keep: keep}
 	err = dump.Read(ctx, func(text io.Reader) (err error) {
-		report, err = remote.Send(ctx, p.Host(node), nodeapi.StageDump, staging, &meter{Reader: text, total: dump.Size, say: say})
+		report, err = p.Host(node).Send(ctx, nodeapi.StageDump, staging, &meter{Reader: text, total: dump.Size, say: say})
 		return err
 	})
 	if err == nil && dump.expect != nil {

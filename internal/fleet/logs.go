@@ -95,7 +95,7 @@ func (f *Fleet) Logs(ctx context.Context, machines []stacks.Machine, options Log
 	if options.Follow {
 		heard, err = wait.Map(machines, func(machine stacks.Machine) (bool, error) { return read(ctx, machine) })
 	} else {
-		heard, err = round(ctx, f, look, machines, read)
+		heard, err = f.round(ctx, look, machines, read)
 	}
 	slices.SortStableFunc(gathered, func(a, b LogLine) int { return a.Time.Compare(b.Time) })
 	for _, line := range gathered {

@@ -10,7 +10,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/relay"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/roles"
 	"github.com/primetime-cli/primetime/stacks"
@@ -29,8 +28,8 @@ func (f *Fleet) TestMail(ctx context.Context, to string) []MailResult {
 	settings := f.state().Settings.Config
 	envelope := nodeapi.Envelope{From: settings.Sender(), To: cmp.Or(to, settings.ReportsTo())}
 	patience := min(45*time.Second, settings.Timeouts.Step.D())
-	results, _ := round(ctx, f, patience, f.Inventory().Role(topology.Web), func(ctx context.Context, machine stacks.Machine) (MailResult, error) {
-		answer, err := remote.Call(ctx, f.Host(machine.Name), nodeapi.TestMail, envelope)
+	results, _ := f.round(ctx, patience, f.Inventory().Role(topology.Web), func(ctx context.Context, machine stacks.Machine) (MailResult, error) {
+		answer, err := f.Host(machine.Name).Call(ctx, nodeapi.TestMail, envelope)
 		if err != nil {
 			answer = err.Error()
 		}
@@ -55,6 +54,6 @@ func (f *Fleet) Inbox(ctx context.Context, visit func(nodeapi.CaughtMail) error)
 		return about(name, err)
 	}
 	return about(name, relay.Pipe(func(w io.Writer) error {
-		return remote.Receive(ctx, f.Host(name), nodeapi.ReadInbox, nodeapi.None{}, w)
+		return f.Host(name).Receive(ctx, nodeapi.ReadInbox, nodeapi.None{}, w)
 	}, func(r io.Reader) error { return eachJSON(r, visit) }))
 }

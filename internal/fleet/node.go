@@ -11,7 +11,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -168,8 +167,8 @@ func (f *Fleet) Jobs(ctx context.Context, name, heir string) (queue string, due 
 	if err != nil {
 		return "", 0, err
 	}
-	if due, err = remote.Call(ctx, f.Host(asked), nodeapi.PendingJobs, queue); err == nil && heir != "" {
-		err = remote.Do(ctx, f.Host(asked), nodeapi.MoveJobs, nodeapi.JobMove{From: queue, To: asked})
+	if due, err = f.Host(asked).Call(ctx, nodeapi.PendingJobs, queue); err == nil && heir != "" {
+		err = f.Host(asked).Do(ctx, nodeapi.MoveJobs, nodeapi.JobMove{From: queue, To: asked})
 	}
 	return queue, due, about(asked, err)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/backup"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
@@ -17,7 +16,7 @@ import (
 
 func (f *Fleet) exportRedis(ctx context.Context, name string, writer *backup.Writer) error {
 	err := writer.Add(backup.RedisMember, func(member io.Writer) error {
-		return remote.Receive(ctx, f.Host(name), nodeapi.SaveRedis, nodeapi.None{}, member)
+		return f.Host(name).Receive(ctx, nodeapi.SaveRedis, nodeapi.None{}, member)
 	})
 	writer.Redis = err == nil
 	return about(name, err)
@@ -25,7 +24,7 @@ func (f *Fleet) exportRedis(ctx context.Context, name string, writer *backup.Wri
 
 func (f *Fleet) proveRedis(ctx context.Context, name string, archive *backup.Archive) (keys int, err error) {
 	err = archive.Read(backup.RedisMember, func(snapshot io.Reader) (err error) {
-		keys, err = remote.Send(ctx, f.Host(name), nodeapi.CheckRedis, nodeapi.None{}, snapshot)
+		keys, err = f.Host(name).Send(ctx, nodeapi.CheckRedis, nodeapi.None{}, snapshot)
 		return err
 	})
 	return keys, about(name, err)
@@ -55,7 +54,7 @@ func (p *planner) planEmptyRedis(machine stacks.Machine) (*plan.Step, error) {
 			if err != nil { // the node stays
 				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), look)
 				defer cancel()
-				return errors.Join(err, remote.Do(ctx, p.Host(machine.Name), nodeapi.StartUnits, []string{nodeapi.RedisUnit}))
+				return errors.Join(err, p.Host(machine.Name).Do(ctx, nodeapi.StartUnits, []string{nodeapi.RedisUnit}))
 			}
 			p.access.Reporter.Println("Redis's data is saved in " + writer.Path)
 			if !p.counts().Includes(machine.Node) {
@@ -79,7 +78,7 @@ func (p *planner) primeRedis(ctx context.Context, name string) (err error) {
 		return nil
 	}
 	err = archive.Read(backup.RedisMember, func(snapshot io.Reader) error {
-		_, err := remote.Send(ctx, p.Host(name), nodeapi.LoadRedis, !p.record.Opened, snapshot)
+		_, err := p.Host(name).Send(ctx, nodeapi.LoadRedis, !p.record.Opened, snapshot)
 		return err
 	})
 	if err != nil {
@@ -94,6 +93,6 @@ func (p *planner) restartRedis(ctx context.Context) error {
 		if !slices.Contains(p.seen[node.Name].Down(), nodeapi.RedisUnit) {
 			return nil
 		}
-		return about(node.Name, remote.Do(ctx, p.Host(node.Name), nodeapi.StartUnits, []string{nodeapi.RedisUnit}))
+		return about(node.Name, p.Host(node.Name).Do(ctx, nodeapi.StartUnits, []string{nodeapi.RedisUnit}))
 	})
 }

@@ -114,7 +114,7 @@ func (f *Fleet) prepareRehearsal(ctx context.Context, project *config.Project, o
 		r.crowd.Journeys = []config.Journey{{Name: "visit", Weight: 1, Steps: []config.JourneyStep{{Get: "/"}}}}
 	}
 	r.order = load.Order{
-		Site:     load.Site{TLS: s.Config.TLS.On(), Origin: f.Origin(), Host: s.Config.Host(), Names: s.Config.Names()},
+		TLS: s.Config.TLS.On(), Origin: f.Origin(), Host: s.Config.Host(), Names: s.Config.Names(),
 		Journeys: r.crowd.Journeys, Returning: r.crowd.Returning, First: time.Now().Unix() % 1e6 * 1e7,
 		Patience: max(5*time.Second, 4*r.crowd.Latency.D()), Timeout: s.Config.Timeouts.Queue.D() + max(5*time.Second, 4*r.crowd.Latency.D()),
 	}

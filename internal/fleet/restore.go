@@ -11,7 +11,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -153,7 +152,7 @@ func (p *planner) planRestoredJobs(targets []topology.Node) {
 		p.step(plan.Step{
 			Node: heir, Text: "take over the jobs of " + queue.Name, Needs: []*plan.Step{p.dataReady, p.activated[heir]},
 			Run: func(ctx context.Context, _ plan.Say) error {
-				return remote.Do(ctx, p.Host(heir), nodeapi.MoveJobs, nodeapi.JobMove{From: queue.Name, To: heir})
+				return p.Host(heir).Do(ctx, nodeapi.MoveJobs, nodeapi.JobMove{From: queue.Name, To: heir})
 			},
 		})
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -163,13 +162,13 @@ func (p *planner) bequeath(ctx context.Context, name, heir string) (err error) {
 		err = p.moveFiles(ctx, name, heir)
 	}
 	if err == nil || p.discard {
-		err = errors.Join(err, about(heir, remote.Do(ctx, p.Host(heir), nodeapi.MoveJobs, nodeapi.JobMove{From: name, To: heir})))
+		err = errors.Join(err, about(heir, p.Host(heir).Do(ctx, nodeapi.MoveJobs, nodeapi.JobMove{From: name, To: heir})))
 	}
 	if err != nil && p.seen.answers(name) { // the node stays, and so do its jobs
 		stopped := slices.DeleteFunc(slices.Collect(maps.Keys(p.seen[name].Units)), func(unit string) bool { return unit != nodeapi.WorkerUnit && unit != nodeapi.SharedUnit })
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), look)
 		defer cancel()
-		err = errors.Join(err, remote.Do(ctx, p.Host(name), nodeapi.StartUnits, stopped))
+		err = errors.Join(err, p.Host(name).Do(ctx, nodeapi.StartUnits, stopped))
 	}
 	return err
 }

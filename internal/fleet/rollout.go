@@ -10,7 +10,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -127,7 +126,7 @@ func (p *planner) planActivation(node topology.Node, text string, activation nod
 		Run: func(ctx context.Context, say plan.Say) error {
 			say("waiting for its health check")
 			activation.Generation = p.app(node.Name).Generation()
-			if err := remote.Do(ctx, p.Host(node.Name), nodeapi.Activate, activation); err != nil {
+			if err := p.Host(node.Name).Do(ctx, nodeapi.Activate, activation); err != nil {
 				return err
 			}
 			return p.configureCron(ctx, node.Name)
@@ -182,14 +181,14 @@ func (p *planner) configureCron(ctx context.Context, name string) error {
 	if len(outdated(p.seen[name].Facts, cron)) == 0 {
 		return nil
 	}
-	return remote.Do(ctx, p.Host(name), nodeapi.Configure, []nodeapi.Service{cron})
+	return p.Host(name).Do(ctx, nodeapi.Configure, []nodeapi.Service{cron})
 }
 
 func (p *planner) planTask(node, key, command string, needs []*plan.Step, done func(*record)) *plan.Step {
 	return p.step(plan.Step{
 		Node: node, Text: "run " + key, Timeout: p.settings.Config.Timeouts.Build.D(), Needs: slices.Clone(needs),
 		Run: func(ctx context.Context, _ plan.Say) error {
-			if err := remote.Do(ctx, p.Host(node), nodeapi.RunTask, nodeapi.Task{Generation: p.app(node).Generation(), Key: key, Command: command, Data: p.dataIdentity()}); err != nil {
+			if err := p.Host(node).Do(ctx, nodeapi.RunTask, nodeapi.Task{Generation: p.app(node).Generation(), Key: key, Command: command, Data: p.dataIdentity()}); err != nil {
 				return err
 			}
 			return p.update(done)
@@ -270,7 +269,7 @@ func (p *planner) planSettling() {
 						keep = append(keep, s.Bundle.Files)
 					}
 				}
-				return remote.Do(ctx, p.Host(node.Name), nodeapi.Settle, keep)
+				return p.Host(node.Name).Do(ctx, nodeapi.Settle, keep)
 			},
 		}))
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/room"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
@@ -32,7 +31,7 @@ func (f *Fleet) followRoom(ctx context.Context, balancer string) error {
 	if err != nil || orders.Given == 0 {
 		return err
 	}
-	return remote.Do(ctx, f.Host(balancer), nodeapi.OrderRoom, orders)
+	return f.Host(balancer).Do(ctx, nodeapi.OrderRoom, orders)
 }
 
 // Room changes the operator's orders, unless change is nil, and returns the room once it follows them. It needs no
@@ -77,11 +76,11 @@ func (f *Fleet) Room(ctx context.Context, change room.Change) (Room, error) {
 
 func (f *Fleet) askRoom(ctx context.Context, balancer stacks.Machine, orders room.Orders) (nodeapi.RoomView, error) {
 	if orders.Given != 0 {
-		if err := remote.Do(ctx, f.Host(balancer.Name), nodeapi.OrderRoom, orders); err != nil {
+		if err := f.Host(balancer.Name).Do(ctx, nodeapi.OrderRoom, orders); err != nil {
 			return nodeapi.RoomView{}, err
 		}
 	}
-	return remote.Call(ctx, f.Host(balancer.Name), nodeapi.ViewRoom, orders.Given)
+	return f.Host(balancer.Name).Call(ctx, nodeapi.ViewRoom, orders.Given)
 }
 
 func (f *Fleet) describeRoom(view nodeapi.RoomView) Room {

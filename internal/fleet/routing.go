@@ -12,7 +12,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
@@ -42,8 +41,8 @@ func (p *planner) servers(nodes ...topology.Node) map[string]nodeapi.Server {
 func (p *planner) primeBalancer(ctx context.Context, name string) error {
 	serving := slices.DeleteFunc(p.inRotation(), func(node topology.Node) bool { return !p.seen[node.Name].Web.Serving })
 	return errors.Join(
-		remote.Do(ctx, p.Host(name), nodeapi.Route, nodeapi.Routing{Admit: p.servers(serving...)}),
-		remote.Do(ctx, p.Host(name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown}),
+		p.Host(name).Do(ctx, nodeapi.Route, nodeapi.Routing{Admit: p.servers(serving...)}),
+		p.Host(name).Do(ctx, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown}),
 		p.followEmergency(ctx, name), p.followRoom(ctx, name))
 }
 
@@ -88,7 +87,7 @@ func (p *planner) planRouting() {
 		})
 		if len(unwanted) > 0 {
 			p.step(plan.Step{Node: balancer.Name, Text: "withdraw " + strings.Join(unwanted, ", "), Run: func(ctx context.Context, _ plan.Say) error {
-				return remote.Do(ctx, p.Host(balancer.Name), nodeapi.Route, nodeapi.Routing{Withdraw: unwanted})
+				return p.Host(balancer.Name).Do(ctx, nodeapi.Route, nodeapi.Routing{Withdraw: unwanted})
 			}})
 			for _, name := range unwanted { // a new node may take the same name
 				if admit := p.admitted[name]; admit != nil {
@@ -110,7 +109,7 @@ func (p *planner) planRouting() {
 			p.step(plan.Step{
 				Node: balancer.Name, Text: "reopen the site", After: append(stepsOf(p.admitted, p.inRotation()), p.dataReady),
 				Run: func(ctx context.Context, _ plan.Say) error {
-					return remote.Do(ctx, p.Host(balancer.Name), nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown})
+					return p.Host(balancer.Name).Do(ctx, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown})
 				},
 			})
 		}
@@ -126,7 +125,7 @@ func onOff(on bool) string {
 
 func (p *planner) admit(ctx context.Context, balancers []topology.Node, node topology.Node) error {
 	return wait.Each(balancers, func(balancer topology.Node) error {
-		if err := remote.Do(ctx, p.Host(balancer.Name), nodeapi.Route, nodeapi.Routing{Admit: p.servers(node)}); err != nil {
+		if err := p.Host(balancer.Name).Do(ctx, nodeapi.Route, nodeapi.Routing{Admit: p.servers(node)}); err != nil {
 			return about(balancer.Name, err)
 		}
 		return wait.Until(ctx, pollEvery, func() error {
@@ -143,7 +142,7 @@ func (p *planner) admit(ctx context.Context, balancers []topology.Node, node top
 func (f *Fleet) withdraw(ctx context.Context, seen survey, name string, say plan.Say) error {
 	routing := nodeapi.Routing{Withdraw: []string{name}}
 	return f.eachBalancer(seen, func(balancer string) error {
-		if err := remote.Do(ctx, f.Host(balancer), nodeapi.Route, routing); err != nil {
+		if err := f.Host(balancer).Do(ctx, nodeapi.Route, routing); err != nil {
 			return err
 		}
 		if seen.answers(name) {
@@ -151,7 +150,7 @@ func (f *Fleet) withdraw(ctx context.Context, seen survey, name string, say plan
 				return err
 			}
 		}
-		return remote.Do(ctx, f.Host(balancer), nodeapi.Route, routing) // now idle, it stops being checked too
+		return f.Host(balancer).Do(ctx, nodeapi.Route, routing) // now idle, it stops being checked too
 	})
 }
 

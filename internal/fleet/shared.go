@@ -6,7 +6,6 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -28,11 +27,11 @@ func (p *planner) planSharedFiles(node topology.Node) *plan.Step {
 		Run: func(ctx context.Context, _ plan.Say) error {
 			asking, cancel := context.WithTimeout(ctx, look)
 			defer cancel()
-			progress, err := remote.Call(asking, p.Host(hub), nodeapi.SharedPosition, nodeapi.None{})
+			progress, err := p.Host(hub).Call(asking, nodeapi.SharedPosition, nodeapi.None{})
 			if err != nil {
 				return about(hub, err)
 			}
-			return remote.Do(ctx, p.Host(node.Name), nodeapi.AwaitShared, progress)
+			return p.Host(node.Name).Do(ctx, nodeapi.AwaitShared, progress)
 		},
 	})
 }

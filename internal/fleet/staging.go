@@ -8,7 +8,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
 
@@ -42,7 +41,7 @@ func (p *planner) planStaging(targets []topology.Node) map[string]*plan.Step {
 					return err
 				}
 			}
-			return remote.Do(ctx, p.Host(node.Name), nodeapi.Stage, p.app(node.Name))
+			return p.Host(node.Name).Do(ctx, nodeapi.Stage, p.app(node.Name))
 		}
 		staged[node.Name] = p.step(step)
 	}

@@ -47,7 +47,7 @@ func (s survey) silent(name string) bool { return s[name].err != nil }
 func (f *Fleet) survey(ctx context.Context, patience time.Duration, machines []stacks.Machine) survey {
 	booting, stop := context.WithTimeout(ctx, f.timeouts().Step.D())
 	defer stop()
-	sightings, _ := round(ctx, f, patience, machines, func(ctx context.Context, machine stacks.Machine) (sighting, error) {
+	sightings, _ := f.round(ctx, patience, machines, func(ctx context.Context, machine stacks.Machine) (sighting, error) {
 		facts, err := f.observe(ctx, machine.Name)
 		if patience > glance && errors.Is(err, stacks.ErrBooting) { // a killed command may have left it so
 			facts, err = f.reach(booting, machine.Name)
@@ -76,7 +76,7 @@ func (f *Fleet) surveyAll(ctx context.Context) survey {
 }
 
 func (f *Fleet) observe(ctx context.Context, name string) (nodeapi.Facts, error) {
-	facts, err := remote.Call(ctx, f.Host(name), nodeapi.Observe, nodeapi.None{})
+	facts, err := f.Host(name).Call(ctx, nodeapi.Observe, nodeapi.None{})
 	if err != nil {
 		return facts, err
 	}

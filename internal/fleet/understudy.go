@@ -37,7 +37,7 @@ func converse[Request any](ctx context.Context, host *remote.Host, op nodeapi.St
 			}
 		}
 	}()
-	return remote.Converse(ctx, host, op, request, input, output)
+	return host.Converse(ctx, op, request, input, output)
 }
 
 type signal struct{ raise func() }
@@ -115,7 +115,7 @@ func (r *rehearsal) proveDiverted(ctx context.Context, node topology.Node) error
 	if node.Role != topology.Web {
 		return nil
 	}
-	answer, err := remote.Call(ctx, r.Host(node.Name), nodeapi.FetchPage, nodeapi.PageRequest{Origin: "http://" + r.fleet().RehearsalHost(), Path: nodeapi.HealthPath})
+	answer, err := r.Host(node.Name).Call(ctx, nodeapi.FetchPage, nodeapi.PageRequest{Origin: "http://" + r.fleet().RehearsalHost(), Path: nodeapi.HealthPath})
 	if err == nil && answer.Header.Get(nodeapi.RehearsalHeader) == "" {
 		return fault.Refused("its nginx would pass the crowd to the real app; restart it with `primetime exec %s -- systemctl restart nginx`", node.Name)
 	}

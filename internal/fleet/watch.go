@@ -18,7 +18,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/relay"
-	"github.com/primetime-cli/primetime/internal/remote"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/roles"
@@ -119,7 +118,7 @@ func (f *Fleet) Page(ctx context.Context, node, path, cookie string) (nodeapi.Fe
 	}
 	ctx, cancel := briefly(ctx)
 	defer cancel()
-	return remote.Call(ctx, f.Host(machine.Name), nodeapi.FetchPage, nodeapi.PageRequest{Origin: f.Origin(), Path: path, Cookie: cookie})
+	return f.Host(machine.Name).Call(ctx, nodeapi.FetchPage, nodeapi.PageRequest{Origin: f.Origin(), Path: path, Cookie: cookie})
 }
 
 func (f *Fleet) lookouts() []stacks.Machine {
@@ -139,7 +138,7 @@ func (f *Fleet) History(ctx context.Context) ([]health.Moment, error) {
 			return about(machine.Name, seen[machine.Name].err), nil
 		}
 		return about(machine.Name, relay.Pipe(func(w io.Writer) error {
-			return remote.Receive(ctx, f.Host(machine.Name), nodeapi.ReadHistory, nodeapi.None{}, w)
+			return f.Host(machine.Name).Receive(ctx, nodeapi.ReadHistory, nodeapi.None{}, w)
 		}, func(r io.Reader) error {
 			lines := bufio.NewScanner(r)
 			for lines.Buffer(nil, nodeapi.MaxPageBytes); lines.Scan(); {
@@ -170,7 +169,7 @@ func (f *Fleet) Alert(ctx context.Context, subject, body string) error {
 			continue
 		}
 		sending, cancel := context.WithTimeout(ctx, look)
-		trouble, err := remote.Call(sending, f.Host(machine.Name), nodeapi.SendAlert, message)
+		trouble, err := f.Host(machine.Name).Call(sending, nodeapi.SendAlert, message)
 		if cancel(); trouble != "" {
 			f.warn("the alert did not go everywhere: %s", trouble)
 		}

@@ -95,7 +95,7 @@ func newRecipe(project *config.Project, images stacks.Images, exposed bool) (*Re
 			if err := r.installRelease(ctx, builder, say); err != nil {
 				return err
 			}
-			return errors.Join(remote.Do(ctx, builder, nodeapi.SeedSpares, r.Release), builder.Script(ctx, precompile, nil))
+			return errors.Join(builder.Do(ctx, nodeapi.SeedSpares, r.Release), builder.Script(ctx, precompile, nil))
 		})
 	return r, nil
 }
@@ -166,5 +166,5 @@ func (r *Recipe) installRelease(ctx context.Context, builder *remote.Host, say p
 		return err
 	}
 	say("running app.build")
-	return remote.Do(ctx, builder, nodeapi.BuildRelease, nodeapi.Build{Release: r.Release, Command: r.project.App.Build, Env: r.project.App.Env})
+	return builder.Do(ctx, nodeapi.BuildRelease, nodeapi.Build{Release: r.Release, Command: r.project.App.Build, Env: r.project.App.Env})
 }

@@ -18,7 +18,7 @@ func orderFor(t *testing.T, site http.HandlerFunc, steps ...config.JourneyStep) 
 	server := httptest.NewServer(site)
 	t.Cleanup(server.Close)
 	return Order{
-		Site:     Site{Balancers: []string{server.Listener.Addr().String()}, Origin: "http://shop.test", Host: "shop.test"},
+		Balancers: []string{server.Listener.Addr().String()}, Origin: "http://shop.test", Host: "shop.test",
 		Journeys: []config.Journey{{Name: "j", Weight: 1, Steps: steps}}, Hold: time.Second, Patience: time.Minute, Timeout: time.Minute, First: 7,
 	}
 }

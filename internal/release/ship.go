@@ -28,12 +28,12 @@ type OnHost struct {
 
 // Manifest implements Source.
 func (o OnHost) Manifest(ctx context.Context) (tree.Manifest, error) {
-	return remote.Call(ctx, o.Host, nodeapi.DescribeRelease, o.ID)
+	return o.Host.Call(ctx, nodeapi.DescribeRelease, o.ID)
 }
 
 // Pack implements Source.
 func (o OnHost) Pack(ctx context.Context, files tree.Manifest, output io.Writer) error {
-	return remote.Receive(ctx, o.Host, nodeapi.PackRelease, nodeapi.ReleaseFiles{Release: o.ID, Files: files}, output)
+	return o.Host.Receive(ctx, nodeapi.PackRelease, nodeapi.ReleaseFiles{Release: o.ID, Files: files}, output)
 }
 
 // Shipment sends one release to many nodes. Nodes that lack the same files share one comparison and one
@@ -60,7 +60,7 @@ func (s *Shipment) To(ctx context.Context, host *remote.Host, base string) error
 	if err != nil {
 		return err
 	}
-	lacking, err := remote.Send(ctx, host, nodeapi.PrepareRelease, nodeapi.ReleaseDraft{ID: s.ID, Base: base}, bytes.NewReader(delta.encoded))
+	lacking, err := host.Send(ctx, nodeapi.PrepareRelease, nodeapi.ReleaseDraft{ID: s.ID, Base: base}, bytes.NewReader(delta.encoded))
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (s *Shipment) To(ctx context.Context, host *remote.Host, base string) error
 	if err != nil {
 		return err
 	}
-	_, err = remote.Send(ctx, host, nodeapi.FillRelease, s.ID, io.NewSectionReader(pack, 0, pack.Size()))
+	_, err = host.Send(ctx, nodeapi.FillRelease, s.ID, io.NewSectionReader(pack, 0, pack.Size()))
 	return err
 }
 

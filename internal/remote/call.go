@@ -30,25 +30,25 @@ func (h *Host) Script(ctx context.Context, line string, stdin io.Reader) error {
 }
 
 // Call runs an operation.
-func Call[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Request, Result], request Request) (Result, error) {
-	result, err := Send(ctx, h, op, request, nil)
+func (h *Host) Call[Request, Result any](ctx context.Context, op nodeapi.Op[Request, Result], request Request) (Result, error) {
+	result, err := h.Send(ctx, op, request, nil)
 	if exit, ok := errors.AsType[ExitError](err); ok && exit.Status == commandNotFound {
 		if err := h.InstallProgram(ctx); err != nil {
 			return result, err
 		}
-		return Send(ctx, h, op, request, nil)
+		return h.Send(ctx, op, request, nil)
 	}
 	return result, err
 }
 
 // Do runs an operation that has no result.
-func Do[Request any](ctx context.Context, h *Host, op nodeapi.Op[Request, nodeapi.None], request Request) error {
-	_, err := Call(ctx, h, op, request)
+func (h *Host) Do[Request any](ctx context.Context, op nodeapi.Op[Request, nodeapi.None], request Request) error {
+	_, err := h.Call(ctx, op, request)
 	return err
 }
 
 // Send runs an operation that reads bulk input. An earlier Call must have put the node's program in place.
-func Send[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Request, Result], request Request, bulk io.Reader) (result Result, err error) {
+func (h *Host) Send[Request, Result any](ctx context.Context, op nodeapi.Op[Request, Result], request Request, bulk io.Reader) (result Result, err error) {
 	output := new(bytes.Buffer)
 	if sized, known := bulk.(interface{ Size() int64 }); bulk != nil && (!known || sized.Size() > inlineBytes) {
 		err = h.operate(ctx, op.Name, request, bulk, output)
@@ -62,7 +62,7 @@ func Send[Request, Result any](ctx context.Context, h *Host, op nodeapi.Op[Reque
 }
 
 // Receive runs an operation that writes bulk output. An earlier Call must have put the node's program in place.
-func Receive[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Request], request Request, bulk io.Writer) error {
+func (h *Host) Receive[Request any](ctx context.Context, op nodeapi.Stream[Request], request Request, bulk io.Writer) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	return h.operate(ctx, op.Name, request, nil, cancelOnFailure{bulk, cancel})
@@ -70,7 +70,7 @@ func Receive[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Reques
 
 // Converse runs an operation that reads and writes for as long as it likes. Its input cannot be sent twice, so it looks
 // for the node program first, where Call just tries.
-func Converse[Request any](ctx context.Context, h *Host, op nodeapi.Stream[Request], request Request, input io.Reader, output io.Writer) error {
+func (h *Host) Converse[Request any](ctx context.Context, op nodeapi.Stream[Request], request Request, input io.Reader, output io.Writer) error {
 	if err := h.Run(ctx, Command{Line: "test -x " + h.Program.Path()}); errors.Is(err, ExitError{1}) {
 		if err := h.InstallProgram(ctx); err != nil {
 			return err

@@ -22,7 +22,7 @@ func twoAirings(now string) Situation {
 	for clock, scale := range map[string]int{"10:00": 20, "12:00": 5, "14:00": 12, "16:00": 3, "22:00": 0} {
 		c.Event.Schedule = append(c.Event.Schedule, config.EventStep{At: "2027-03-05 " + clock, Scale: scale, Down: scale == 0})
 	}
-	return Situation{Now: at(now), Config: &c, Web: 3, Progress: Progress{Done: map[string]time.Time{}}, Traffic: health.Summary{Known: true, Web: 3}}
+	return Situation{Now: at(now), Config: &c, Web: 3, Done: map[string]time.Time{}, Traffic: health.Summary{Known: true, Web: 3}}
 }
 
 func TestDecisions(t *testing.T) {

@@ -18,14 +18,14 @@ func (d *driver) Addresses(ctx context.Context) (addresses []cloud.Address, err 
 	for _, a := range output.Addresses {
 		addresses = append(addresses, cloud.Address{
 			ID: sdk.ToString(a.AllocationId), IP: sdk.ToString(a.PublicIp), Server: sdk.ToString(a.InstanceId),
-			Holding: cloud.Holding{What: "Elastic IP " + sdk.ToString(a.PublicIp), Remove: func(ctx context.Context) error {
+			What: "Elastic IP " + sdk.ToString(a.PublicIp), Remove: func(ctx context.Context) error {
 				if sdk.ToString(a.AssociationId) != "" {
 					if err := removed(d.ec2.DisassociateAddress(ctx, &ec2.DisassociateAddressInput{AssociationId: a.AssociationId})); err != nil {
 						return err
 					}
 				}
 				return removed(d.ec2.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{AllocationId: a.AllocationId}))
-			}},
+			},
 		})
 	}
 	return addresses, nil

@@ -157,9 +157,9 @@ func (d *driver) Snapshots(ctx context.Context) (snapshots []cloud.Snapshot, err
 			continue
 		}
 		snapshot := cloud.Snapshot{
-			Holding: cloud.Holding{What: "image " + sdk.ToString(image.ImageId), Remove: func(ctx context.Context) error {
+			What: "image " + sdk.ToString(image.ImageId), Remove: func(ctx context.Context) error {
 				return removed(d.ec2.DeregisterImage(ctx, &ec2.DeregisterImageInput{ImageId: image.ImageId, DeleteAssociatedSnapshots: new(true)}))
-			}},
+			},
 			ID: sdk.ToString(image.ImageId), Image: stacks.Image{ID: tagValue(image.Tags, cloud.LayerLabel), Label: sdk.ToString(image.Description)},
 			Ready: image.State == types.ImageStateAvailable, Failed: image.State != types.ImageStateAvailable && image.State != types.ImageStatePending,
 		}

@@ -17,7 +17,6 @@ import (
 	pricingtypes "github.com/aws/aws-sdk-go-v2/service/pricing/types"
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 
-	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 	"github.com/primetime-cli/primetime/stacks/cloud"
 )
@@ -32,9 +31,8 @@ func (d *driver) Sizes(ctx context.Context, name string) (sizes []cloud.Size, er
 		func(page *ec2.DescribeInstanceTypesOutput) []types.InstanceTypeInfo { return page.InstanceTypes })
 	for _, kind := range found {
 		if slices.Contains(kind.ProcessorInfo.SupportedArchitectures, types.ArchitectureTypeX8664) {
-			sizes = append(sizes, cloud.Size{Name: string(kind.InstanceType), DiskGB: d.diskGB, Size: topology.Size{
-				CPUs: int(sdk.ToInt32(kind.VCpuInfo.DefaultVCpus)), MemoryMB: int(sdk.ToInt64(kind.MemoryInfo.SizeInMiB)),
-			}})
+			sizes = append(sizes, cloud.Size{Name: string(kind.InstanceType), DiskGB: d.diskGB,
+				CPUs: int(sdk.ToInt32(kind.VCpuInfo.DefaultVCpus)), MemoryMB: int(sdk.ToInt64(kind.MemoryInfo.SizeInMiB))})
 		}
 	}
 	slices.SortFunc(sizes, func(a, b cloud.Size) int {

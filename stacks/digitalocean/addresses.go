@@ -35,9 +35,8 @@ func (d *driver) Addresses(ctx context.Context) (addresses []cloud.Address, err 
 		if ip.ProjectID != project.ID {
 			continue
 		}
-		address := cloud.Address{ID: ip.IP, IP: ip.IP, Locked: ip.Locked, Holding: cloud.Holding{
-			What: "reserved IP " + ip.IP, Remove: func(ctx context.Context) error { return removed(d.api.ReservedIPs.Delete(ctx, ip.IP)) },
-		}}
+		address := cloud.Address{ID: ip.IP, IP: ip.IP, Locked: ip.Locked,
+			What: "reserved IP " + ip.IP, Remove: func(ctx context.Context) error { return removed(d.api.ReservedIPs.Delete(ctx, ip.IP)) }}
 		if ip.Droplet != nil {
 			address.Server = strconv.Itoa(ip.Droplet.ID)
 		}

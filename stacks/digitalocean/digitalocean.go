@@ -16,10 +16,9 @@ import (
 	"time"
 
 	"github.com/digitalocean/godo"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/primetime-cli/primetime/internal/config"
-	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/version"
 	"github.com/primetime-cli/primetime/stacks"
 	"github.com/primetime-cli/primetime/stacks/cloud"
@@ -153,7 +152,7 @@ func (d *driver) Sizes(ctx context.Context, _ string) (sizes []cloud.Size, err e
 	for _, size := range found {
 		if size.GPUInfo == nil {
 			sizes = append(sizes, cloud.Size{
-				Name: size.Slug, Size: topology.Size{CPUs: size.Vcpus, MemoryMB: size.Memory}, DiskGB: size.Disk, Hourly: size.PriceHourly,
+				Name: size.Slug, CPUs: size.Vcpus, MemoryMB: size.Memory, DiskGB: size.Disk, Hourly: size.PriceHourly,
 				SoldOut: !size.Available || !slices.Contains(size.Regions, d.region),
 			})
 		}

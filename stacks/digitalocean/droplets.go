@@ -103,8 +103,8 @@ func (d *driver) Snapshots(ctx context.Context) (snapshots []cloud.Snapshot, err
 		}
 		layer, label, _ := strings.Cut(rest, " ")
 		snapshots = append(snapshots, cloud.Snapshot{
-			Holding: cloud.Holding{What: "snapshot " + snapshot.ID, Remove: func(ctx context.Context) error { return removed(d.api.Snapshots.Delete(ctx, snapshot.ID)) }},
-			ID:      snapshot.ID, DiskGB: snapshot.MinDiskSize, Ready: true,
+			What: "snapshot " + snapshot.ID, Remove: func(ctx context.Context) error { return removed(d.api.Snapshots.Delete(ctx, snapshot.ID)) },
+			ID: snapshot.ID, DiskGB: snapshot.MinDiskSize, Ready: true,
 			Image: stacks.Image{ID: layer, Label: label, Created: moment(snapshot.Created), Bytes: int64(snapshot.SizeGigaBytes * 1e9)},
 		})
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/primetime-cli/primetime/internal/config"
-	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/version"
 	"github.com/primetime-cli/primetime/stacks"
 	"github.com/primetime-cli/primetime/stacks/cloud"
@@ -121,7 +120,7 @@ func (d *driver) Sizes(ctx context.Context, _ string) (sizes []cloud.Size, err e
 		price := cloud.First(kind.Pricings, func(p hcloud.ServerTypeLocationPricing) bool { return p.Location.Name == d.location })
 		if here != nil && price != nil && kind.Architecture == hcloud.ArchitectureX86 {
 			sizes = append(sizes, cloud.Size{
-				Name: kind.Name, Size: topology.Size{CPUs: kind.Cores, MemoryMB: int(kind.Memory * 1024)}, DiskGB: kind.Disk, Hourly: amount(price.Hourly.Net),
+				Name: kind.Name, CPUs: kind.Cores, MemoryMB: int(kind.Memory * 1024), DiskGB: kind.Disk, Hourly: amount(price.Hourly.Net),
 				SoldOut: !here.Available || here.IsDeprecated() && here.UnavailableAfter().Before(time.Now()),
 			})
 		}

@@ -91,14 +91,14 @@ func (d *driver) Fixtures(ctx context.Context) ([]cloud.Holding, error) {
 func (d *driver) Addresses(ctx context.Context) (addresses []cloud.Address, err error) {
 	found, err := d.api.FloatingIP.AllWithOpts(ctx, hcloud.FloatingIPListOpts{ListOpts: d.ours()})
 	for _, ip := range found {
-		address := cloud.Address{ID: text(ip.ID), IP: ip.IP.String(), Holding: cloud.Holding{What: "floating IP " + ip.IP.String(), Remove: func(ctx context.Context) error {
+		address := cloud.Address{ID: text(ip.ID), IP: ip.IP.String(), What: "floating IP " + ip.IP.String(), Remove: func(ctx context.Context) error {
 			if ip.Server != nil { // one that is assigned cannot be deleted
 				if _, _, err := d.api.FloatingIP.Unassign(ctx, ip); err != nil {
 					return judge(err)
 				}
 			}
 			return removed(d.api.FloatingIP.Delete(ctx, ip))
-		}}}
+		}}
 		if ip.Server != nil {
 			address.Server = text(ip.Server.ID)
 		}

@@ -30,7 +30,7 @@ func (d *driver) Servers(ctx context.Context) (servers []cloud.Server, err error
 }
 
 func (d *driver) Namesakes(ctx context.Context) (ids []string, err error) {
-	found, err := d.api.Server.AllWithOpts(ctx, hcloud.ServerListOpts{ListOpts: hcloud.ListOpts{LabelSelector: cloud.NameLabel + "=" + cloud.NameValue(d.owner), PerPage: 50}})
+	found, err := d.api.Server.AllWithOpts(ctx, hcloud.ServerListOpts{LabelSelector: cloud.NameLabel + "=" + cloud.NameValue(d.owner), PerPage: 50})
 	for _, server := range found {
 		ids = append(ids, server.Labels[cloud.FleetLabel])
 	}
@@ -130,8 +130,8 @@ func (d *driver) Snapshots(ctx context.Context) (snapshots []cloud.Snapshot, err
 	for _, image := range found {
 		ready := image.Status == hcloud.ImageStatusAvailable
 		snapshots = append(snapshots, cloud.Snapshot{
-			Holding: cloud.Holding{What: "snapshot " + text(image.ID), Remove: func(ctx context.Context) error { return removed(d.api.Image.Delete(ctx, image)) }},
-			ID:      text(image.ID), DiskGB: int(image.DiskSize), Ready: ready, Failed: !ready && image.Status != hcloud.ImageStatusCreating,
+			What: "snapshot " + text(image.ID), Remove: func(ctx context.Context) error { return removed(d.api.Image.Delete(ctx, image)) },
+			ID: text(image.ID), DiskGB: int(image.DiskSize), Ready: ready, Failed: !ready && image.Status != hcloud.ImageStatusCreating,
 			Image: stacks.Image{ID: image.Labels[cloud.LayerLabel], Label: image.Description, Created: image.Created, Bytes: int64(image.ImageSize * 1e9)},
 		})
 	}

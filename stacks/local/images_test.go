@@ -21,7 +21,7 @@ func TestPruneKeepsWhatFleetsUse(t *testing.T) {
 	fleet := &Provider{id: "a"}
 	err = errors.Join(err,
 		writeJSON(filepath.Join(fleet.dir(), networkFile), stacks.NetworkSpec{Image: "next"}),
-		writeJSON(filepath.Join(fleet.machineDir("a-db-1"), machineFile), stacks.Machine{MachineSpec: stacks.MachineSpec{Image: "old"}}))
+		writeJSON(filepath.Join(fleet.machineDir("a-db-1"), machineFile), stacks.Machine{Image: "old"}))
 	pruned, pruneErr := Images{}.Prune(t.Context())
 	left, listErr := Images{}.List(t.Context())
 	if err := errors.Join(err, pruneErr, listErr); err != nil {

@@ -133,7 +133,7 @@ func (n network) Ensure(ctx context.Context, spec stacks.NetworkSpec) (stacks.Ne
 		return made, err
 	}
 	return made, container.OnOwnThread(func() error {
-		bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: bridgeName, HardwareAddr: hardwareAddress(bridgeHost), TxQLen: -1}}
+		bridge := &netlink.Bridge{Name: bridgeName, HardwareAddr: hardwareAddress(bridgeHost), TxQLen: -1}
 		if err := enterNewNetwork(); err != nil {
 			return err
 		}

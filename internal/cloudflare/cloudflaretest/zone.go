@@ -52,7 +52,7 @@ type Zone struct {
 
 // New starts a zone that already has an owner's records and rules.
 func New(t *testing.T, plan string) *Zone {
-	z := &Zone{Plan: plan, SSL: "strict", Ranges: []string{"173.245.48.0/20"}, Content: Content{Scripts: map[string]string{"theirs": "their code"}}}
+	z := &Zone{Plan: plan, SSL: "strict", Ranges: []string{"173.245.48.0/20"}, Scripts: map[string]string{"theirs": "their code"}}
 	z.Records = withIDs(
 		Object{"type": "A", "name": Domain, "content": "203.0.113.7", "ttl": 300, "proxied": false, "comment": "the old host", "tags": []string{"team:web"}},
 		Object{"type": "AAAA", "name": Domain, "content": "2001:db8::7", "ttl": 1, "proxied": true, "settings": Object{"ipv6_only": true}},

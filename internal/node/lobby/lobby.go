@@ -122,7 +122,7 @@ func View(ctx context.Context, given room.Instant) (view nodeapi.RoomView, err e
 		return view, err
 	}
 	err = wait.Until(ctx, room.Step, func() error {
-		news, err := call[News](ctx, self, "Greet", Greeting{Onlooker: true})
+		news, err := self.call[News](ctx, "Greet", Greeting{Onlooker: true})
 		if view = news.View; err == nil && (view.Leader == "" || view.Orders.Given < given) {
 			return errNotLeading
 		}

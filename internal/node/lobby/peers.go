@@ -82,7 +82,7 @@ func (l *link) drop(client *rpc.Client) {
 	client.Close()
 }
 
-func call[Result any](ctx context.Context, l *link, method string, request any) (result Result, err error) {
+func (l *link) call[Result any](ctx context.Context, method string, request any) (result Result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	client, err := l.connect(ctx)
