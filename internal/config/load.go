@@ -100,8 +100,11 @@ func parse(file string) (*yaml.Node, *Problem) {
 			problem := &Problem{File: file, Line: 1, Message: err.Error()}
 			if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
 				problem.Line, problem.Message = max(1, syntax.Mark.Line), syntax.Message
+				if began := syntax.ContextMark.Line; began > 0 && began < problem.Line { // where a quote or a bracket was left open
+					problem.Message += fmt.Sprintf(" %s that begins on line %d", syntax.ContextMsg, began)
+				}
 			}
-			problem.Message = "not valid YAML at or just after this line (" + problem.Message +
+			problem.Message = "not valid YAML (" + problem.Message +
 				"); save it as UTF-8, indent with spaces, and quote values that hold a colon or start with *"
 			if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
 				problem.Message += fmt.Sprintf("; line %d has a no-break space, as text pasted from a web page may, so retype its spaces", bytes.Count(before, []byte("\n"))+1)
