@@ -129,7 +129,7 @@ func (d *desk) isNext() bool {
 }
 
 func (d *desk) greet(ctx context.Context, p *peer, greeting Greeting) {
-	news, err := p.link.call[News](ctx, "Greet", greeting)
+	news, err := p.call[News](ctx, "Greet", greeting)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if p.busy = false; err != nil {
@@ -197,7 +197,7 @@ func (d *desk) ask(ctx context.Context, ticket room.Ticket) (verdict room.Verdic
 	defer cancel()
 	err = wait.Until(ctx, room.Step, func() (err error) {
 		if leader := d.leader(); leader != nil {
-			verdict, err = leader.link.call[room.Verdict](ctx, "Ask", ticket)
+			verdict, err = leader.call[room.Verdict](ctx, "Ask", ticket)
 		} else {
 			verdict, err = d.decide(ticket)
 		}
@@ -209,7 +209,7 @@ func (d *desk) ask(ctx context.Context, ticket room.Ticket) (verdict room.Verdic
 // delivered may be lost, which leaves the ticket its few tries.
 func (d *desk) delivered(ticket uint64) {
 	if leader := d.leader(); leader != nil {
-		_, _ = leader.link.call[bool](context.Background(), "Delivered", ticket)
+		_, _ = leader.call[bool](context.Background(), "Delivered", ticket)
 	} else {
 		d.spend(ticket)
 	}
