@@ -47,7 +47,8 @@ demo: build
 
 test: build
 	@$(INSTALL_TOOLS) host test
-	$(GO_TEST) -p 1 -timeout 30m ./...
+	$(GO_TEST) $$(go list ./... | grep -v /e2e)
+	$(GO_TEST) -timeout 30m ./e2e
 
 drills: build
 	@$(INSTALL_TOOLS) host test drills

@@ -82,14 +82,12 @@ func boot(ctx context.Context, s slot) error {
 	}
 	booting, cancel := context.WithTimeout(ctx, s.app.BootTimeout)
 	defer cancel()
-	lastLook := time.Now()
+	began := time.Now()
 	for i, process := range s.app.Processes {
 		err := wait.Until(booting, 80*time.Millisecond, func() error {
 			err := s.healthy(booting, i)
-			if err != nil && !s.live() && time.Since(lastLook) > 2*time.Second {
-				if lastLook = time.Now(); system.Restarts(booting, s.units()[i]) >= 2 {
-					return wait.GiveUp(errors.New("it keeps exiting"))
-				}
+			if err != nil && !s.live() && time.Since(began) > 2*time.Second && system.Restarts(booting, s.units()[i]) >= 2 {
+				return wait.GiveUp(errors.New("it keeps exiting"))
 			}
 			return err
 		})
