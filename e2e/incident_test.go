@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -12,7 +13,8 @@ import (
 
 // TestIncidents puts one fleet through the troubles of a night, in turn.
 func TestIncidents(t *testing.T) {
-	const config = "  env: {ONLY_HOST: shop.example}\ndomain: shop.example\ncache: {pages: [/page], ttl: 1m}\n"
+	const config = "  env: {ONLY_HOST: shop.example}\ndomain: shop.example\ncache: {pages: [/page], ttl: 1m}\n" +
+		"cron: [{name: tick, schedule: '* * * * *', run: python3 probe.py tick}]\n"
 	f := newProbe(t, "night", config)
 	planned := decode[struct{ Steps []struct{ Node, Step string } }](t, f.run("plan", "--json"))
 	if _, err := os.Stat(f.path(".primetime")); err == nil {
@@ -37,7 +39,22 @@ func TestIncidents(t *testing.T) {
 		scene{"a hung node", func(f *fleet) { hungNode(f, config) }},
 		scene{"a stale database node", staleDatabaseNode},
 		scene{"a database node that is voted out", votedOut},
-		scene{"a restart of the host", hostRestart})
+		scene{"a restart of the host", hostRestart},
+		scene{"cron, through it all", func(f *fleet) {
+			f.awaitTick(0)
+			minutes := f.events("tick")
+			equal(f.t, "minutes with one tick", len(slices.Compact(slices.Clone(minutes))), len(minutes))
+		}})
+}
+
+// awaitTick returns how many cron ticks have run, once that is more than some.
+func (f *fleet) awaitTick(after int) (ticks int) {
+	f.t.Helper()
+	eventually(f.t, 75*time.Second, "a cron tick", func() bool {
+		ticks = len(f.events("tick"))
+		return ticks > after
+	})
+	return ticks
 }
 
 func proxies(f *fleet) {

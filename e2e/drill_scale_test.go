@@ -1,3 +1,5 @@
+//go:build drills
+
 package e2e
 
 import (
@@ -9,9 +11,9 @@ import (
 	"time"
 )
 
-// TestScaleUnderLoad grows to 20 nodes and shrinks to 2 under mixed load, with cron ticking every minute across a
+// TestDrillScaleUnderLoad grows to 20 nodes and shrinks to 2 under mixed load, with cron ticking every minute across a
 // move of the leader and the leader's own removal.
-func TestScaleUnderLoad(t *testing.T) {
+func TestDrillScaleUnderLoad(t *testing.T) {
 	f := newProbe(t, "grow", `cache: {pages: [/page], ttl: 1s}
 mail: {reports_to: ops@example.com}
 cron:
@@ -31,11 +33,7 @@ cron:
 	equal(t, "distinct hostnames, machine ids and host keys", len(slices.Compact(slices.Sorted(slices.Values(identities)))), 3*24)
 	f.expect(0, words("up"), "Nothing to do", "20 web")
 
-	awaitTick := func(after int) int {
-		eventually(t, 75*time.Second, "a cron tick", func() bool { return len(f.events("tick")) > after })
-		return len(f.events("tick"))
-	}
-	ticks := awaitTick(0)
+	f.awaitTick(0)
 	doomed := f.node("web-20")
 	f.run("leader", doomed)
 	leader, _ := f.expectShape(1, 20, 3)
@@ -49,15 +47,16 @@ cron:
 	f.sh("web-1", "echo stays >/srv/app/current/uploads/clash.txt")
 	f.sh("web-3", "echo moves >/srv/app/current/uploads/clash.txt")
 
-	ticks = awaitTick(ticks) // so that the leader is in the middle of a job when it is removed
+	// Counted afresh, since a minute may have begun during the move. The leader is then in the middle of a job when it is removed.
+	ticks := f.awaitTick(len(f.events("tick")))
 	equal(t, "the latest tick's node", f.sql("SELECT node FROM events WHERE kind = 'tick' ORDER BY id DESC LIMIT 1"), doomed)
 	f.expect(0, words("scale 2"), "clash.from-grow-web-3.txt")
 	f.expectShape(1, 2, 3)
 	equal(t, "the long job", len(f.events("did-sleep")), 1)
 	equal(t, "the jobs behind it", len(f.events("did-nothing")), 50)
-	equal(t, "cron jobs finished on the old leader", f.sql("SELECT COUNT(*) FROM events WHERE kind = 'tick-ended' AND node = '"+doomed+"'"), "1")
+	equal(t, "cron jobs cut short on the old leader", f.sql("SELECT SUM(kind = 'tick') - SUM(kind = 'tick-ended') FROM events WHERE node = '"+doomed+"'"), "0")
 	equal(t, "the clash", f.sh("web-1", "cd /srv/app/current/uploads; cat clash.txt clash.from-grow-web-3.txt"), "stays\nmoves")
-	awaitTick(ticks)
+	f.awaitTick(ticks)
 
 	traffic.endWithoutFailure(t)
 	equal(t, "nodes that served", len(traffic.servedBy), 20)
