@@ -72,7 +72,8 @@ func TestBadUsage(t *testing.T) {
 	f := newProbe(t, "usage", "")
 	for line, phrase := range map[string]string{
 		"scale": "accepts 1 arg", "scale 0": "from 1 to", "scale many": "from 1 to", "emergency": "say what to do", "emergency onn": "unknown command",
-		"help stauts": "status", "completion bsh": "unknown command", "stauts": "status", "up --fast": "unknown flag", "validate -f nowhere.yaml": "no such file", "up --restore nowhere.zip": "there is no backup",
+		"help stauts": "status", "completion bsh": "unknown command", "dashboard --port 70000": "1 to 65535",
+		"stauts": "status", "up --fast": "unknown flag", "validate -f nowhere.yaml": "no such file", "up --restore nowhere.zip": "there is no backup",
 	} {
 		f.expect(2, words(line), phrase)
 	}

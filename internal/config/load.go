@@ -105,7 +105,7 @@ func parse(file string) (*yaml.Node, *Problem) {
 				}
 			}
 			problem.Message = "not valid YAML (" + problem.Message +
-				"); save it as UTF-8, indent with spaces, and quote values that hold a colon or start with *"
+				"); save it as UTF-8, indent with spaces, put a space before a #, and quote values that hold a colon or start with *"
 			if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
 				problem.Message += fmt.Sprintf("; line %d has a no-break space, as text pasted from a web page may, so retype its spaces", bytes.Count(before, []byte("\n"))+1)
 			}

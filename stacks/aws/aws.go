@@ -118,6 +118,7 @@ func soldOut(err error) bool {
 }
 
 var (
+	unknown = regexp.MustCompile(`^(AuthFailure|InvalidClientTokenId|InvalidToken|RequestExpired|ExpiredToken.*)$`)
 	denied  = regexp.MustCompile(`^(UnauthorizedOperation|AccessDenied.*)$`)
 	invalid = regexp.MustCompile(`^(InvalidParameter.*|MissingParameter|InvalidBlockDeviceMapping|OperationNotPermitted|OptInRequired|Blocked|PendingVerification)$`)
 )
@@ -129,7 +130,7 @@ func judge(err error) error {
 		return cloud.Refuse("the AWS account's quota is used up: %w; ask for more in Service Quotas", err)
 	case soldOut(err):
 		return cloud.Refuse("this size is sold out in every zone: %w; choose another size", err)
-	case code == "AuthFailure" || code == "InvalidClientTokenId" || code == "RequestExpired":
+	case unknown.MatchString(code):
 		return cloud.Refuse("the AWS credentials are refused as wrong or expired: %w; renew them, and check this machine's clock", err)
 	case denied.MatchString(code):
 		return cloud.Refuse("the AWS credentials are refused: %w; give them the permissions that the manual lists", err)
