@@ -1,6 +1,7 @@
 <?php
 $wgSitename = 'Opening Night';
-$wgServer = WebRequest::detectServer(); // on a public site, write yours here instead
+// On a public site, write yours here instead. detectServer() would lose a local fleet's port.
+$wgServer = WebRequest::detectProtocol() . '://' . ($_SERVER['HTTP_HOST'] ?? 'localhost');
 $wgScriptPath = '';
 $wgArticlePath = '/wiki/$1';
 $wgMainPageIsDomainRoot = true;
