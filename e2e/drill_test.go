@@ -110,6 +110,23 @@ app:
 	equal(t, "the release", f.run("run", "--", "ls"), "go.mod\nmain.go\nserver\n")
 }
 
+// TestDrillANewerNode follows docs/apps.md too, with this machine's node.
+func TestDrillANewerNode(t *testing.T) {
+	f := newProject(t, "node", "")
+	f.write("server.js", `require("node:http").createServer((_, reply) => reply.end(process.version + "\n")).listen(process.env.PORT)`)
+	f.write(".primetimeignore", "node.tar.gz\n")
+	program := strings.TrimSpace(string(must(exec.Command("node", "--print", "process.execPath").Output())))
+	check(t, exec.Command("tar", "-czf", f.path("node.tar.gz"), "--transform=s,^,node/bin/,", "-C", filepath.Dir(program), "node").Run())
+	f.write("primetime.yaml", `name: node
+app:
+  packages: [libatomic1]
+  setup: tar -xf node.tar.gz --strip-components=1 -C /usr/local
+  web: node server.js
+`+smallest)
+	f.up()
+	equal(t, "the version", f.visitor().get("/").body, string(must(exec.Command(program, "--version").Output())))
+}
+
 // TestDrillKillDuringDestruction aims at the moment that random kills rarely hit: the backup is proved, and the
 // nodes are going.
 func TestDrillKillDuringDestruction(t *testing.T) {
