@@ -1,7 +1,9 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"strings"
 	_ "time/tzdata" // the zone must load wherever the CLI runs
@@ -89,8 +91,10 @@ func (c *checker) readFile(key, name string, limit int64) []byte {
 		return nil
 	}
 	data, err := readLimited(c.project.Path(name), limit)
-	if err != nil {
-		c.fail(key, "%v; give a readable file within the limit, relative to the config", err)
+	if errors.Is(err, fs.ErrNotExist) {
+		c.fail(key, "%v; create it, or give its path from the config's folder", err)
+	} else if err != nil {
+		c.fail(key, "%v; give a readable file within the limit", err)
 	}
 	return data
 }

@@ -67,7 +67,9 @@ func parseEntry(text string) (name, value string, length int, complaint string) 
 		}
 		tail, _, _ := strings.Cut(body[len(quoted[0]):], "\n")
 		length = len(head[0]) + len(quoted[0]) + len(tail)
-		if !blankOrRemark.MatchString(tail) {
+		if stray := !blankOrRemark.MatchString(tail); stray && strings.Contains(quoted[0], "\n") {
+			return name, "", length, "its opening quote is not closed on this line, and text follows the next one; close it"
+		} else if stray {
 			return name, "", length, `text follows its closing quote; use the other kind of quote around the value, or \" inside double quotes`
 		}
 	}

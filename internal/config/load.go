@@ -84,7 +84,7 @@ func read(file string) *checker {
 func parse(file string) (*yaml.Node, *Problem) {
 	data, err := readLimited(file, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &Problem{File: file, Message: "no such file; run this in your app's folder, or name the config with -f"}
+		return nil, &Problem{File: file, Message: "no such file; run this in your app's folder, name the config with -f, or write one with `primetime init`"}
 	} else if err != nil {
 		return nil, &Problem{File: file, Message: err.Error()}
 	}
@@ -97,19 +97,7 @@ func parse(file string) (*yaml.Node, *Problem) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			problem := &Problem{File: file, Line: 1, Message: err.Error()}
-			if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
-				problem.Line, problem.Message = max(1, syntax.Mark.Line), syntax.Message
-				if began := syntax.ContextMark.Line; began > 0 && began < problem.Line { // where a quote or a bracket was left open
-					problem.Message += fmt.Sprintf(" %s that begins on line %d", syntax.ContextMsg, began)
-				}
-			}
-			problem.Message = "not valid YAML (" + problem.Message +
-				"); save it as UTF-8, indent with spaces, put a space before a #, and quote values that hold a colon or start with *"
-			if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
-				problem.Message += fmt.Sprintf("; line %d has a no-break space, as text pasted from a web page may, so retype its spaces", bytes.Count(before, []byte("\n"))+1)
-			}
-			return nil, problem
+			return nil, syntaxProblem(file, data, err)
 		case document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, &Problem{File: file, Line: document.Line, Message: "a second YAML document starts here; remove the --- line"}
