@@ -170,9 +170,12 @@ func (f folder) node(d *Draft) {
 		Dependencies map[string]string
 		Development  map[string]string `json:"devDependencies"`
 	}
-	_ = json.Unmarshal([]byte(f.read("package.json")), &manifest) // what cannot be read leaves the defaults
-	if wanted := manifest.Engines.Node; wanted != "" && !admitsDebiansNode(wanted) {
-		d.warn("package.json asks for Node.js %s, and Debian 13 has %s; if the app needs another, install it in app.setup", wanted, debiansNode)
+	_ = json.Unmarshal([]byte(f.read("package.json")), &manifest)         // what cannot be read leaves the defaults
+	pinned, _, _ := strings.Cut(strings.TrimSpace(f.read(".nvmrc")), ".") // a minor release is rarely a need
+	for _, ask := range []struct{ file, version string }{{"package.json", manifest.Engines.Node}, {".nvmrc", pinned}} {
+		if ask.version != "" && !admitsDebiansNode(ask.version) {
+			d.warn("%s asks for Node.js %s, and Debian 13 has %s; if the app needs another, install it in app.setup", ask.file, ask.version, debiansNode)
+		}
 	}
 	var build []string
 	if len(manifest.Dependencies)+len(manifest.Development) > 0 {

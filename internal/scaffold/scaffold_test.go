@@ -53,6 +53,18 @@ func TestAFolderWithNoAppGetsAdvice(t *testing.T) {
 	}
 }
 
+func TestAnotherNodeInNvmrcIsNamed(t *testing.T) {
+	for pinned, want := range map[string]int{"v26.1.0\r\n": 1, "lts/*\n": 1, "20\n": 0, "v20.11.0": 0} {
+		d, err := For(fstest.MapFS{"package.json": {Data: []byte("{}")}, ".nvmrc": {Data: []byte(pinned)}}, "x")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Count(strings.Join(d.Warnings, "\n"), ".nvmrc asks for Node.js"); got != want {
+			t.Errorf("%q: got %q", pinned, d.Warnings)
+		}
+	}
+}
+
 func TestWhatTheConfigCannotProvideIsNamed(t *testing.T) {
 	for _, c := range []struct{ file, content, want string }{
 		{"Gemfile", `gem "pg"`, "PostgreSQL"},
