@@ -24,7 +24,8 @@ func GiveUp(err error) error {
 // for itself, which says more than "deadline exceeded".
 func Until(ctx context.Context, interval time.Duration, check func() error) error {
 	var reason error
-	for pause := interval / 8; ; pause = min(pause*2, interval) {
+	// A long wait asks less often, so that asking does not starve a busy machine. That adds a twentieth at most.
+	for pause, began := interval/8, time.Now(); ; pause = min(pause*2, max(interval, time.Since(began)/20), 4*interval) {
 		err := check()
 		if stop, ok := errors.AsType[final](err); ok {
 			return stop.error
