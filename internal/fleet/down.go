@@ -212,12 +212,13 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 		if err := p.restartRedis(ctx); err != nil {
 			return err
 		}
-		return p.eachBalancer(p.seen, func(balancer string) error {
-			if err := p.Host(balancer).Do(ctx, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown, On: true}); err != nil {
-				return err
-			}
-			return p.awaitQuiet(ctx, balancer, say, nodes...)
+		err := p.eachBalancer(p.seen, func(balancer string) error {
+			return p.Host(balancer).Do(ctx, nodeapi.SetSwitch, nodeapi.Switch{Name: nodeapi.Teardown, On: true})
 		})
+		if err != nil {
+			return err
+		}
+		return p.withdraw(ctx, p.seen, say, nodes...)
 	}})
 	// A cron job may queue work for any node, so all of cron ends before any worker does.
 	cronStopped := []*plan.Step{p.gate(plan.Step{Node: "site", Text: "finish the running cron jobs", Needs: []*plan.Step{closed}, Run: func(ctx context.Context, say plan.Say) error {

@@ -84,7 +84,7 @@ func (f *Fleet) Drain(ctx context.Context, name string) error {
 	}
 	p.step(plan.Step{
 		Node: machine.Name, Text: "finish its requests", Timeout: f.timeouts().Drain.D(),
-		Run: func(ctx context.Context, say plan.Say) error { return f.withdraw(ctx, seen, machine.Name, say) },
+		Run: func(ctx context.Context, say plan.Say) error { return f.withdraw(ctx, seen, say, machine.Name) },
 	})
 	return p.execute(ctx)
 }

@@ -135,7 +135,7 @@ func (p *planner) planEmptyWeb(machine stacks.Machine, next successors) (*plan.S
 	last := p.gate(plan.Step{
 		Node: name, Text: "finish its requests", Needs: []*plan.Step{p.activated[heir], p.admitted[heir], p.committed},
 		After: next.ready,
-		Run:   func(ctx context.Context, say plan.Say) error { return p.withdraw(ctx, p.seen, name, say) },
+		Run:   func(ctx context.Context, say plan.Say) error { return p.withdraw(ctx, p.seen, say, name) },
 	})
 	if seen.err == nil {
 		last = p.gate(plan.Step{

@@ -138,19 +138,19 @@ func (p *planner) admit(ctx context.Context, balancers []topology.Node, node top
 	})
 }
 
-// withdraw stops new requests to a web node, and waits for those that it has.
-func (f *Fleet) withdraw(ctx context.Context, seen survey, name string, say plan.Say) error {
-	routing := nodeapi.Routing{Withdraw: []string{name}}
+// withdraw stops new requests to web nodes, and waits for those that they have.
+func (f *Fleet) withdraw(ctx context.Context, seen survey, say plan.Say, names ...string) error {
+	routing := nodeapi.Routing{Withdraw: names}
 	return f.eachBalancer(seen, func(balancer string) error {
 		if err := f.Host(balancer).Do(ctx, nodeapi.Route, routing); err != nil {
 			return err
 		}
-		if seen.answers(name) {
-			if err := f.awaitQuiet(ctx, balancer, say, name); err != nil {
+		if slices.ContainsFunc(names, seen.answers) {
+			if err := f.awaitQuiet(ctx, balancer, say, names...); err != nil {
 				return err
 			}
 		}
-		return f.Host(balancer).Do(ctx, nodeapi.Route, routing) // now idle, it stops being checked too
+		return f.Host(balancer).Do(ctx, nodeapi.Route, routing) // now idle, they stop being checked too
 	})
 }
 
