@@ -36,6 +36,7 @@ func (n Node) cache() nodeapi.Service {
 		"/usr/sbin/varnishd -F -f " + vclFile,
 		fmt.Sprintf("-a balancers=%s:%d -a admin=%s", n.Address, nodeapi.CachePort, nodeapi.CacheAdmin),
 		fmt.Sprintf("-s malloc,%dm", max(32, n.MemoryMB/8)),
+		fmt.Sprintf("-p thread_pools=%d", min(2, (n.CPUs+1)/2)), // each has threads that wake for nothing
 		"-p thread_pool_min=16 -p thread_queue_limit=5000 -p vsl_space=4m -p listen_depth=4096 -p http_max_hdr=128 -p http_req_hdr_len=16k -p http_resp_hdr_len=16k",
 		"-p workspace_client=160k -p workspace_backend=160k -p transit_buffer=1m",
 		// Longer than the balancer keeps an idle connection, so that Varnish never closes one as it is reused.

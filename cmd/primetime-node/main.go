@@ -24,6 +24,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/node/php"
 	"github.com/primetime-cli/primetime/internal/node/replica"
 	"github.com/primetime-cli/primetime/internal/node/steward"
+	"github.com/primetime-cli/primetime/internal/node/system"
 	"github.com/primetime-cli/primetime/internal/node/understudy"
 )
 
@@ -50,7 +51,7 @@ func run(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	if slices.Contains([]string{"cron", "monitor", "database-proxy", "watch"}, args[0]) {
-		runtime.GOMAXPROCS(max(1, runtime.NumCPU()/2)) // they wake often for very little, and each spare thread spins when they do
+		runtime.GOMAXPROCS(system.HelperThreads())
 	}
 	switch args[0] {
 	case "serve":

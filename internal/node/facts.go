@@ -24,10 +24,17 @@ import (
 )
 
 func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
+	facts, err := observeHealth(ctx)
+	facts.Stamps = stamps()
+	return facts, err
+}
+
+// observeHealth leaves out the stamps, which cost the most and which only a plan needs.
+func observeHealth(ctx context.Context) (nodeapi.Facts, error) {
 	program, _ := os.Readlink(nodeapi.Program)
 	layer, _ := os.ReadFile(nodeapi.SystemFile)
 	facts := nodeapi.Facts{
-		Program: filepath.Base(program), System: strings.TrimSpace(string(layer)), Stamps: stamps(), Units: map[string]nodeapi.UnitState{},
+		Program: filepath.Base(program), System: strings.TrimSpace(string(layer)), Units: map[string]nodeapi.UnitState{},
 	}
 	var memory unix.Sysinfo_t
 	var openFiles unix.Rlimit
@@ -60,5 +67,5 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 
 // Watch is the watcher's daemon.
 func Watch(ctx context.Context) error {
-	return watch.Run(ctx, watch.Node{Observe: observe, Locked: locked})
+	return watch.Run(ctx, watch.Node{Observe: observeHealth, Locked: locked})
 }

@@ -130,7 +130,10 @@ func (p *Provider) boot(ctx context.Context, machine stacks.Machine) error {
 	return container.Container{
 		Dir: dir, Name: machine.Name, Layers: layers, Cgroup: group,
 		Connect: func() error { return p.namespace().connect(int(ip[2])<<8 | int(ip[3])) },
-		Args:    []string{"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net", "--setenv=SYSTEMD_GENERATOR_PATH=/nonexistent"},
+		Args: []string{
+			"--boot", "--console=passive", "--network-namespace-path=/proc/self/ns/net", "--setenv=SYSTEMD_GENERATOR_PATH=/nonexistent",
+			"--setenv=SYSTEMD_SECCOMP=0", // nspawn's filter covers the whole node, and the journal's own is slow to compile
+		},
 	}.Start(ctx)
 }
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -41,7 +42,7 @@ func BecomeSyncthing() error {
 	return syscall.Exec("/usr/bin/setpriv", []string{
 		"setpriv", "--reuid=" + nodeapi.AppUser, "--regid=" + nodeapi.AppUser, "--clear-groups",
 		"syncthing", "serve", "--home=" + syncthingHome, "--no-browser", "--no-upgrade", "--no-default-folder", "--logflags=0",
-	}, []string{"PATH=/usr/bin", "HOME=" + syncthingHome, "STMONITORED=yes"})
+	}, []string{"PATH=/usr/bin", "HOME=" + syncthingHome, "STMONITORED=yes", "GOMAXPROCS=" + strconv.Itoa(system.HelperThreads())})
 }
 
 func askSyncthing(ctx context.Context, path string, answer any) error {

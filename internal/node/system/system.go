@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -150,3 +151,6 @@ func Lock(ctx context.Context, name string) (io.Closer, error) {
 	}
 	return file, nil
 }
+
+// HelperThreads is GOMAXPROCS for a daemon that wakes often for very little, since each spare thread spins when it does.
+func HelperThreads() int { return max(1, runtime.NumCPU()/2) }

@@ -28,7 +28,7 @@ import (
 
 // Node is what a watcher needs to know of the node that it runs on.
 type Node struct {
-	Observe func(context.Context, nodeapi.None) (nodeapi.Facts, error)
+	Observe func(context.Context) (nodeapi.Facts, error)
 	// Locked reports whether a command is changing the fleet.
 	Locked func() bool
 }
@@ -48,7 +48,7 @@ func Run(ctx context.Context, node Node) error {
 			http.Error(w, "wrong key", http.StatusForbidden)
 		} else if r.URL.Path == momentPath {
 			_ = json.NewEncoder(w).Encode(l.latest.Load()) // the asker notices
-		} else if facts, err := node.Observe(r.Context(), nodeapi.None{}); err == nil {
+		} else if facts, err := node.Observe(r.Context()); err == nil {
 			_ = json.NewEncoder(w).Encode(facts)
 		}
 	})}

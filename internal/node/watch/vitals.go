@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"math"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -61,6 +62,7 @@ type sampler struct {
 	jobs      atomic.Int64
 	served    atomic.Int64 // since the jobs were last counted
 	warmed    bool         // a node's first requests warm its cache, and queue no job
+	reported  time.Time
 }
 
 func (s *sampler) run(ctx context.Context, cpus int) {
@@ -75,16 +77,15 @@ func (s *sampler) run(ctx context.Context, cpus int) {
 	}
 }
 
-// sample returns nil the first time, with nothing to compare with.
+// sample returns nil the first time, with nothing to compare with. An idle node reports only once in a window.
 func (s *sampler) sample(ctx context.Context, cpus int) *nodeapi.Vitals {
-	v, now, latest := &nodeapi.Vitals{Disk: fullestDisk(), Jobs: int(s.jobs.Load())}, s.last, interval{}
+	v, now, latest := &nodeapi.Vitals{Jobs: int(s.jobs.Load())}, s.last, interval{}
 	switch {
 	case system.IsEnabled(nodeapi.BalancerUnit):
 		sampleBalancer(ctx, v, &now)
 	case system.IsEnabled(nodeapi.QueueUnit):
 		sampleQueue(ctx, nodeapi.QueueMaster, v, &now.real, &latest)
 		sampleQueue(ctx, nodeapi.RehearsalMaster, v, &now.rehearsed, &latest)
-		v.Mail, v.StuckMail = mail.Backlog()
 	case system.IsEnabled(nodeapi.DatabaseUnit):
 		s.sampleDatabase(ctx, v, &now, &latest)
 	}
@@ -107,6 +108,13 @@ func (s *sampler) sample(ctx context.Context, cpus int) *nodeapi.Vitals {
 	s.intervals = append(s.intervals[max(0, len(s.intervals)+1-minute):], latest)
 	whole, recent := sum(s.intervals), s.intervals[max(0, len(s.intervals)-window):]
 	lately, beats := sum(recent), float64(len(recent))
+	if idle := whole.answers.Requests == 0 && whole.busy == 0 && whole.queued == 0 && v.Room == nil; idle && time.Since(s.reported) < nodeapi.VitalsWindow-beat/2 {
+		return nil
+	}
+	s.reported, v.Disk = time.Now(), fullestDisk()
+	if system.IsEnabled(nodeapi.QueueUnit) {
+		v.Mail, v.StuckMail = mail.Backlog()
+	}
 	v.Answers, v.Rate, v.MinuteRate = lately.answers, float64(lately.answers.Requests)/lately.took.Seconds(), float64(whole.answers.Requests)/whole.took.Seconds()
 	v.CPU, v.Paused = min(1, lately.cpu.Seconds()/lately.took.Seconds()/float64(max(1, cpus))), lately.paused.Seconds()/lately.took.Seconds()
 	v.Queued, v.Busy, v.Running, v.LockWaits = lately.queued/beats, lately.busy/beats, lately.running/beats, lately.lockWaits/beats
@@ -214,7 +222,8 @@ func fullestDisk() (fullest nodeapi.Disk) {
 // node that is idle.
 func (s *sampler) countJobs(ctx context.Context) {
 	const longestPause = 5 * time.Minute
-	for pause, began := 15*time.Second, time.Now(); ctx.Err() == nil; {
+	// Nodes that booted together must not all count at once.
+	for pause, began := 15*time.Second, time.Now().Add(longestPause/2-rand.N(longestPause)); ctx.Err() == nil; {
 		if time.Sleep(pause); s.served.Swap(0) == 0 && s.jobs.Load() == 0 && time.Since(began) < longestPause {
 			continue
 		}
