@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"log"
+	mathrand "math/rand/v2"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	_ "time/tzdata" // the same zones that the CLI checked the config against
 
@@ -74,6 +76,8 @@ type daemon struct {
 	db      *sql.DB
 	self    string
 	running sync.WaitGroup
+	// following is set while another node was last seen to lead.
+	following atomic.Bool
 }
 
 // Run returns once ctx has ended and every job that it started has finished.
@@ -119,6 +123,12 @@ func Run(ctx context.Context) error {
 // serve keeps trying for the tick's whole minute, until someone has claimed each job. A tick therefore survives
 // a move of the leader or of the database writer.
 func (d *daemon) serve(ctx context.Context, t table, tick time.Time) {
+	if d.following.Load() { // the leader goes first, and the rest do not all ask at once
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Until(tick.Add(time.Second + mathrand.N(beatEvery)))):
+		}
+	}
 	claim := rand.Text()
 	for open := t.due(tick); len(open) > 0 && time.Since(tick) < time.Minute && ctx.Err() == nil; {
 		var still []job

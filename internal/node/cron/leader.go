@@ -49,6 +49,7 @@ func (d *daemon) beat(ctx context.Context) (pause time.Duration, err error) {
 	if err := conn.QueryRowContext(ctx, "SELECT node, UNIX_TIMESTAMP() - seen FROM primetime.cron_leader").Scan(&leader, &seconds); err != nil {
 		return 0, err
 	}
+	d.following.Store(leader != d.self)
 	if unseen := time.Duration(max(0, seconds)) * time.Second; leader != d.self && unseen <= leaderLife {
 		return leaderLife - 2*beatEvery - unseen, nil
 	}
