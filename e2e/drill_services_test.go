@@ -74,8 +74,12 @@ func TestDrillServices(t *testing.T) {
 	}
 
 	roomy := strings.Replace(base, "concurrency: 1", "concurrency: 8", 1)
-	traffic, v := f.startLoad(0.2), f.visitor()
-	traffic.client(f, 10*time.Millisecond, func(v *visitor, _ string) { traffic.request(v, http.MethodGet, "/headers", "") })
+	startTraffic := func() *load {
+		traffic := f.startLoad(0.2)
+		traffic.client(f, 10*time.Millisecond, func(v *visitor, _ string) { traffic.request(v, http.MethodGet, "/headers", "") })
+		return traffic
+	}
+	traffic, v := startTraffic(), f.visitor()
 	f.configure(roomy + chat + "}\n")
 	f.run("deploy")
 	expectSticky("split-web-")
@@ -86,7 +90,17 @@ func TestDrillServices(t *testing.T) {
 	f.expectShape(1, 2, 1)
 	f.expect(0, words("up"), "Nothing to do")
 	f.sh("chat-2", "echo kept >/srv/app/current/uploads/transcript")
+	traffic.endWithoutFailure(t)
 
+	// Closing the site takes every route off the balancer.
+	f.run("db", "export", "--final", "backups/final.sql")
+	v.expect(http.StatusServiceUnavailable, http.MethodGet, "/headers", "")
+	contains(t, f.try("status").stdout, "the site was closed")
+	f.run("up")
+	expectSticky("split-chat-")
+	f.expectShape(1, 2, 1)
+
+	traffic = startTraffic()
 	f.configure(roomy)
 	f.run("deploy")
 	traffic.endWithoutFailure(t)
