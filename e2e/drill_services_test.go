@@ -93,7 +93,7 @@ func TestDrillServices(t *testing.T) {
 	traffic.endWithoutFailure(t)
 
 	// Closing the site takes every route off the balancer.
-	f.run("db", "export", "--final", t.TempDir()+"/final.sql")
+	f.run("db", "export", "--final", "--yes", t.TempDir()+"/final.sql")
 	v.expect(http.StatusServiceUnavailable, http.MethodGet, "/headers", "")
 	contains(t, f.try("status").stdout, "the site was closed")
 	f.run("up")
