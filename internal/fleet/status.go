@@ -58,13 +58,10 @@ func (f *Fleet) statusOf(seen survey) Status {
 			balancers = append(balancers, facts)
 		}
 	}
-	switched := func(name nodeapi.SwitchName) bool {
-		return slices.ContainsFunc(balancers, func(facts nodeapi.BalancerFacts) bool { return facts.Switches[name] })
-	}
-	if status.Emergency = switched(nodeapi.Emergency); len(balancers) == 0 {
+	if status.Emergency = looks.Switched(nodeapi.Emergency); len(balancers) == 0 {
 		status.Emergency, _ = f.emergencyWanted()
 	}
-	status.Symptoms, status.Traffic, status.closed = looks.Symptoms(status.Release), looks.Summary(), switched(nodeapi.Teardown)
+	status.Symptoms, status.Traffic, status.closed = looks.Symptoms(status.Release), looks.Summary(), looks.Switched(nodeapi.Teardown)
 	for i, machine := range inventory.Machines {
 		facts := seen[machine.Name]
 		node := NodeStatus{
@@ -86,7 +83,7 @@ func (f *Fleet) statusOf(seen survey) Status {
 	}
 	web := inventory.Count(mainWeb)
 	warn(state.Teardown != nil, "`primetime down` is destroying the fleet; if it was interrupted, run it again")
-	warn(state.Teardown == nil && switched(nodeapi.Teardown), "a `down`, `db import`, `db restore` or `db export --final` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
+	warn(state.Teardown == nil && status.closed, "a `down`, `db import`, `db restore` or `db export --final` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
 	if len(state.History) == 0 {
 		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
 		return status

@@ -107,6 +107,11 @@ func (f Fleet) where(matches func(Look) bool) Fleet {
 	return slices.DeleteFunc(slices.Clone(f), func(l Look) bool { return !matches(l) })
 }
 
+// Switched reports whether any balancer has a switch on.
+func (f Fleet) Switched(name nodeapi.SwitchName) bool {
+	return slices.ContainsFunc(f, func(l Look) bool { return l.Facts.Balancer.Switches[name] })
+}
+
 // CommonRelease is the one that most nodes run.
 func (f Fleet) CommonRelease() (release string) {
 	counts := map[string]int{}
@@ -150,8 +155,7 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 	for _, cluster := range slices.SortedFunc(maps.Keys(writers), func(a, b topology.Group) int { return cmp.Compare(a.Service, b.Service) }) {
 		note(!writers[cluster], Database, "", "the %s has no writer", cluster.Title())
 	}
-	closed := slices.ContainsFunc(f, func(l Look) bool { return l.Facts.Balancer.Switches[nodeapi.Teardown] })
-	note(closed, App, "", "the site was closed for an export, an import or a teardown; `primetime up` reopens it")
+	note(f.Switched(nodeapi.Teardown), App, "", "the site was closed for an export, an import or a teardown; `primetime up` reopens it")
 	excused := len(symptoms) > 0
 	web := f.where(func(l Look) bool { return l.Role == topology.Web && l.Facts.Web.Generation != "" })
 	ailing := func(l Look) bool { return l.Facts.Web.Generation != "" && (!l.Facts.Web.Serving || l.servesErrors()) }

@@ -29,7 +29,7 @@ func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 	return facts, err
 }
 
-// observeHealth leaves out the stamps, which cost the most and which only a plan needs.
+// observeHealth leaves out the stamps, which take a read of every config file, and which only a plan needs.
 func observeHealth(ctx context.Context) (nodeapi.Facts, error) {
 	program, _ := os.Readlink(nodeapi.Program)
 	layer, _ := os.ReadFile(nodeapi.SystemFile)
