@@ -51,11 +51,16 @@ func TestWordPress(t *testing.T) {
 	v.expect(http.StatusCreated, http.MethodPost, "/?rest_route=/wp/v2/posts", `{"title": "Curtain up", "status": "publish"}`, "Content-Type", "application/json", "X-WP-Nonce", nonce)
 	v.expect(http.StatusCreated, http.MethodPost, "/?rest_route=/wp/v2/media", "the programme", "Content-Type", "text/plain", "Content-Disposition", "attachment; filename=programme.txt", "X-WP-Nonce", nonce)
 
-	f.write("public/hello.php", `<?php echo "hello from ", getenv("RELEASE");`)
+	f.write("public/hello.php", `<?php echo "hello from ", getenv("RELEASE"), " with ", ini_get("opcache.memory_consumption"), " and ", ini_get("opcache.max_accelerated_files");`)
 	f.run("db", "export", "public/blog.sql.gz")
+	// The user's own setting wins, and a PHP that is slow to start is waited for, although nginx could answer the health check.
+	f.write("public/well.txt", "well")
+	f.write("primetime.yaml", strings.Replace(string(must(os.ReadFile(f.path("primetime.yaml")))), "\napp:\n", "\napp:\n  health: /well.txt\n", 1))
+	f.run("exec", "web", "--", `echo opcache.max_accelerated_files=7000 >$(echo /etc/php/*/fpm/conf.d)/99-mine.ini
+		printf '#!/bin/sh\nsleep 1; exec %s "$@"\n' /usr/sbin/php-fpm* >/tmp/slow; install /tmp/slow /usr/sbin/php-fpm99`)
 	f.run("deploy", "--version", "2.0")
 	v.expect(http.StatusNotFound, http.MethodGet, "/blog.sql.gz", "")
-	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0")
+	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0 with 512 and 7000")
 	contains(t, f.visitor().get("/").body, "Curtain up")
 	contains(t, f.run("exec", "web", "--", "find /srv/app/current/public/wp-content/uploads/ -type f"), "programme.txt")
 
