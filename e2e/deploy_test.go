@@ -252,7 +252,12 @@ func theLock(f *fleet) {
 	for range 2 {
 		other.expect(3, words("deploy --version 3.1"), "locked by `primetime deploy`", "s ago by")
 		contains(t, f.visitor().get("/").body, " mine")
-		time.Sleep(7 * time.Second)
+		for _, node := range f.status().Nodes { // the lease's connections drop
+			if node.Role != "web" {
+				f.sh(node.Name, `pkill -f '^sshd-session: root@notty' --older 2 || true`)
+			}
+		}
+		time.Sleep(5 * time.Second)
 	}
 	check(t, first.Wait())
 	f.sh("web-1", "rm /tmp/hooked /tmp/unhooked")
