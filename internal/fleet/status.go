@@ -83,7 +83,6 @@ func (f *Fleet) statusOf(seen survey) Status {
 	}
 	web := inventory.Count(mainWeb)
 	warn(state.Teardown != nil, "`primetime down` is destroying the fleet; if it was interrupted, run it again")
-	warn(state.Teardown == nil && status.closed, "a `down`, `db import`, `db restore` or `db export --final` has closed the site; if it was interrupted, run it again, or `primetime up` to reopen")
 	if len(state.History) == 0 {
 		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
 		return status

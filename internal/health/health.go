@@ -155,7 +155,7 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 	for _, cluster := range slices.SortedFunc(maps.Keys(writers), func(a, b topology.Group) int { return cmp.Compare(a.Service, b.Service) }) {
 		note(!writers[cluster], Database, "", "the %s has no writer", cluster.Title())
 	}
-	note(f.Switched(nodeapi.Teardown), App, "", "the site was closed for an export, an import or a teardown; `primetime up` reopens it")
+	note(f.Switched(nodeapi.Teardown), App, "", "the site was closed by `down`, `db import`, `db restore` or `db export --final`; if that was interrupted, run it again, or `primetime up` to reopen")
 	excused := len(symptoms) > 0
 	web := f.where(func(l Look) bool { return l.Role == topology.Web && l.Facts.Web.Generation != "" })
 	ailing := func(l Look) bool { return l.Facts.Web.Generation != "" && (!l.Facts.Web.Serving || l.servesErrors()) }
