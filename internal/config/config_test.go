@@ -70,6 +70,24 @@ func TestValuesAreReadAsWritten(t *testing.T) {
 	}
 }
 
+func TestAMissingSetupArchiveIsNamed(t *testing.T) {
+	for setup, missing := range map[string]string{
+		"mkdir /opt/go && tar -xf go.tar -C /opt/go": "go.tar",
+		"sh bin/setup.sh":                              "bin/setup.sh",
+		"sh primetime.yaml":                            "",
+		"tar -xf /var/cache/a.tar":                     "",
+		"curl -O https://a.test/a.tar && tar xf a.tar": "",
+	} {
+		p, err := load(t, minimal+"  secrets: .env\n  setup: "+setup, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if warned := fmt.Sprint(p.Warnings); (len(p.Warnings) > 0) != (missing != "") || !strings.Contains(warned, missing) {
+			t.Errorf("%s: %s", setup, warned)
+		}
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const dotenv = "A=1\nB=\"two\nlines\"\n"
 	clean, _ := load(t, full, dotenv)
