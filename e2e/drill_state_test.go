@@ -93,3 +93,13 @@ func TestDrillTwoOperators(t *testing.T) {
 	second.run("down", "--yes")
 	first.expect(0, words("down --yes"), "Nothing to do")
 }
+
+// The backup is as a release's `down` wrote it, and is never written again.
+func TestDrillABackupOfFormat1(t *testing.T) {
+	f := newProbe(t, "kept", smallest)
+	f.up("--restore", must(filepath.Abs("testdata/format-1.primetime.zip")))
+	f.sql("UPDATE jobs SET due = NOW()")
+	f.awaitJobs()
+	same(t, "orders", f.events("order"), []string{"first"})
+	same(t, "uploads", f.uploaded(), []string{"later", "photo"})
+}
