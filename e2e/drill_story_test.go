@@ -147,7 +147,8 @@ func (s *story) burst(site, length string, mix []string) float64 {
 	return must(strconv.ParseFloat(find(s.t, `Requests/sec: +([\d.]+)`, output), 64))
 }
 
-func (s *story) airing(askers *load) {
+// airing returns the visitor who is signed in.
+func (s *story) airing(askers *load) *visitor {
 	t, member := s.t, s.viewer()
 	password := find(t, `ADMIN_PASSWORD=(\w+)`, string(must(os.ReadFile(s.path(".env")))))
 	const login = "/index.php?title=Special:UserLogin"
@@ -177,6 +178,7 @@ func (s *story) airing(askers *load) {
 	stock := s.burst("http://10.77.1.1:8080/", "10s", mix)
 	s.run("exec", "all", "--", "systemctl stop stock 2>/dev/null || true")
 	t.Logf("RESULT %.0f requests a second over %d URLs for two minutes, with %d tickets through the waiting room; %.0fx the %.0f of stock HAProxy and nginx", ours, len(mix)-2, after-before, ours/stock, stock)
+	return member
 }
 
 func TestDrillStory(t *testing.T) {
@@ -213,9 +215,10 @@ func TestDrillStory(t *testing.T) {
 
 	askers := s.askers()
 	s.follow("Before the airing")
-	s.airing(askers)
+	member := s.airing(askers)
 	s.follow("A hotfix")
 	contains(t, s.viewer().get("/").body, "Doors open at eight")
+	contains(t, member.get("/").body, `"wgUserName":"Admin"`)
 	_, failed := askers.counts()
 	equal(t, "ticket requests that failed before any node did", failed, 0)
 	contains(t, s.follow("When nodes die"), "runbook run database-node-lost", "runbook run web-node-lost")

@@ -10,4 +10,5 @@ if ! php -r '(new mysqli(getenv("DB_HOST"), getenv("DB_USER"), getenv("DB_PASSWO
     run install --confpath "$private" --dbserver "$DB_HOST:$DB_PORT" --dbname "$DB_NAME" --dbuser "$DB_USER" --dbpassfile "$private/database" \
         --passfile "$private/admin" "Opening Night" Admin
 fi
-run update --quick --conf "$PWD/LocalSettings.php"
+# A purge would empty the table that holds the sessions, and sign everyone out.
+run update --quick --nopurge --conf "$PWD/LocalSettings.php"
