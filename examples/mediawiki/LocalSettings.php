@@ -19,7 +19,9 @@ $wgSecretKey = getenv('SECRET_KEY');
 // Nothing may live on one node alone.
 $wgMainCacheType = $wgParserCacheType = CACHE_MEMCACHED;
 $wgMemCachedServers = explode(',', getenv('MEMCACHE_SERVERS'));
-$wgSessionCacheType = CACHE_DB;
+// Every update empties CACHE_DB's table, so a hotfix would sign everyone out.
+$wgObjectCaches['sessions'] = ['class' => SqlBagOStuff::class, 'tableName' => 'sessions'];
+$wgSessionCacheType = 'sessions';
 
 // By default every page asks the database for some 150 messages, one by one, which `primetime check` calls a no-go.
 $wgCacheDirectory = sys_get_temp_dir() . '/wiki-' . getenv('RELEASE');
