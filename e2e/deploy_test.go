@@ -16,9 +16,11 @@ func (f *fleet) serves(edition, version string) {
 	f.t.Helper()
 	s := f.status()
 	equal(f.t, "the live version", s.Release, version)
+	editions := f.try("exec", "web", "--", "echo $(cat /srv/app/current/edition)").stdout // a dead node fails it
 	for _, node := range s.Nodes {
 		if node.Role == "web" && node.Healthy {
-			equal(f.t, node.Name, node.Release+" "+f.sh(node.Name, "cat /srv/app/current/edition"), version+" "+edition)
+			equal(f.t, node.Name, node.Release, version)
+			contains(f.t, editions, node.Name+": "+edition+"\n")
 		}
 	}
 	contains(f.t, f.visitor().get("/page").body, edition+" ")

@@ -84,3 +84,19 @@ cron:
 	f.sh("web-1", "touch -d '1 hour ago' /etc/primetime/cron.json; systemctl restart primetime-cron")
 	contains(t, f.awaitMail(30*time.Second, "Cron missed").Body, "UTC  chatty", "will not be run late")
 }
+
+// TestDrillReshaping has a balancer leave, and the cluster grow and shrink, without a failed request.
+func TestDrillReshaping(t *testing.T) {
+	f := newProbe(t, "shape", "web: {nodes: 2}\ndatabase: {nodes: 1}\nbalancer: {nodes: 2}\n")
+	f.up()
+	traffic := f.startLoad(1)
+	f.configure("web: {nodes: 2}\n")
+	f.up()
+	f.expectShape(1, 2, 3)
+	f.run("exec", "db-1", "--", "touch", "/run/primetime-resigned") // so that the writer is one of those that leave
+	f.configure("web: {nodes: 2}\ndatabase: {nodes: 1}\n")
+	f.up()
+	traffic.endWithoutFailure(t)
+	f.expectShape(1, 2, 1)
+	f.expect(0, words("up"), "Nothing to do")
+}
