@@ -12,8 +12,14 @@ import (
 	"github.com/primetime-cli/primetime/internal/room"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/stacks"
-	"github.com/primetime-cli/primetime/stacks/hosts"
 )
+
+// unasked is the provider of a stack that is only read.
+type unasked struct{ stacks.Provider }
+
+func (unasked) Network() stacks.Resource[stacks.NetworkSpec, stacks.Network]  { return nil }
+func (unasked) Machines() stacks.Resource[stacks.MachineSpec, stacks.Machine] { return nil }
+func (unasked) Entry() stacks.Resource[stacks.EntrySpec, stacks.Entry]        { return nil }
 
 // dropped lists the places in stored, a JSON value, that kept lacks or has otherwise.
 func dropped(place string, stored, kept any) (places []string) {
@@ -67,8 +73,7 @@ func TestAStoreOfFormat1OpensWhole(t *testing.T) {
 			t.Errorf("saving it again would lose %v", places)
 		}
 	}
-	// Any provider will do, since none is asked.
-	inventory, err := stacks.New(s, hosts.Platform(r.Settings.Config.Provider)(stacks.Owner{}, nil), nil).Inventory()
+	inventory, err := stacks.New(s, unasked{}, nil).Inventory()
 	must(err)
 	audit, err := store.ReadLog[AuditEntry](s, store.AuditLog)
 	must(err)
