@@ -48,16 +48,17 @@ func (c *checker) app() {
 			c.fail(key, "%q is not in app.source; correct or remove it", app.SetupFiles[i])
 		}
 	}
-	if named := setupOpens.FindStringSubmatch(app.Setup); named != nil {
+	if named := setupOpens.FindStringSubmatch(app.Setup); named != nil && !strings.Contains(named[0], " -c ") {
 		if _, err := os.Lstat(filepath.Join(source, named[1])); err != nil {
-			c.warn("app.setup", "%q is not in app.source, so the image cannot be built; put it there, or correct the name", named[1])
+			c.warn("app.setup", "%q is not in app.source, where the command looks for it; put it there, or correct the name", named[1])
 		}
 	}
 	c.keptFolders()
 }
 
 // setupOpens finds the archive or script of a command that starts with it. Any later one may have been downloaded.
-var setupOpens = regexp.MustCompile(`^(?:mkdir [^;&|]*&& )?(?:tar -?\w*x\w*f|unzip|sh|bash) +(\w[\w./-]*)(?: |$)`)
+var setupOpens = regexp.MustCompile(`^(?:mkdir [^;&|]*&& )?(?:(?:tar|unzip|dpkg|chmod|python3|(?:/bin/)?(?:ba)?sh|\.) (?:[^;&|]*?[ ="'])??)?` +
+	`((?:\./)?\w[\w./-]*\.(?:sh|py|tar|tar\.\w+|tgz|zip|deb))(?:[ ;"']|$)`)
 
 // insideSource also tidies the path, so that uploads/ and ./uploads mean the same.
 func (c *checker) insideSource(key string, name *string) {

@@ -74,6 +74,10 @@ func TestAMissingSetupArchiveIsNamed(t *testing.T) {
 	for setup, missing := range map[string]string{
 		"mkdir /opt/go && tar -xf go.tar -C /opt/go": "go.tar",
 		"sh bin/setup.sh":                              "bin/setup.sh",
+		"./setup.sh; echo done":                        "setup.sh",
+		`tar -C /opt -xzf "./node.tar.gz"`:             "node.tar.gz",
+		"tar -xf node*.tar.gz":                         "",
+		"sh -c 'curl -o a.sh https://a.test; sh a.sh'": "",
 		"sh primetime.yaml":                            "",
 		"tar -xf /var/cache/a.tar":                     "",
 		"curl -O https://a.test/a.tar && tar xf a.tar": "",

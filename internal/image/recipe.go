@@ -133,7 +133,11 @@ func (r *Recipe) addScript(label string, files tree.Manifest, describe func(inPl
 			}
 		}
 		mark := fmt.Sprintf("\necho %s >%s\n", r.layers[position].id, nodeapi.SystemFile)
-		return runNarrated(ctx, builder, script+mark, say)
+		err := runNarrated(ctx, builder, script+mark, say)
+		if err != nil && label == setupLabel {
+			return fmt.Errorf("%w\nIf a file is missing, list it in app.setup_files: the command sees only those, and the ones that it names in full", err)
+		}
+		return err
 	})
 	r.layers[position].inPlace, r.layers[position].files = render(true), files
 }
