@@ -70,6 +70,21 @@ func TestTeardownAndRestore(t *testing.T) {
 	refused("an altered dump", nil, "table legacy has 2 rows with checksum")
 	f.run("exec", "db", "--", program+"mv $p.real $p")
 
+	// After a final export nothing lets an order in by the way.
+	f.run("db", "export", "--final", "--yes", t.TempDir()+"/final.sql")
+	advice := f.run("runbook", "suggest")
+	contains(t, advice, " reopen")
+	equal(t, "lines of advice in "+advice, strings.Count(advice, "\n"), 2)
+	f.expect(3, words("scale 4"), "primetime reopen")
+	f.run("node", "kill", "web-2")
+	f.run("node", "start", "web-2")
+	tamper("sed s/same/tame/")
+	f.expect(3, words("down --yes"), "the site stays closed")
+	f.run("exec", "db", "--", program+"mv $p.real $p")
+	f.visitor().expect(http.StatusServiceUnavailable, http.MethodPost, "/buy", "")
+	f.run("reopen")
+	f.expectShape(1, 3, 3)
+
 	// Orders keep coming while it closes: each is either refused or saved.
 	traffic := f.startLoad(1)
 	f.run("node", "drain", "web-1")

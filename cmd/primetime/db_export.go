@@ -33,7 +33,7 @@ func (c *cli) dbExport() *cobra.Command {
 			})(command, args)
 		},
 	}
-	command.Flags().BoolVar(&final, "final", false, "first close the site and finish its jobs, so that the dump misses nothing; up reopens it")
+	command.Flags().BoolVar(&final, "final", false, "first close the site and finish its jobs, so that the dump misses nothing; reopen or up opens it again")
 	return shardFlag(command, &shard)
 }
 

@@ -62,7 +62,7 @@ func (c *cli) root() *cobra.Command {
 		}
 	}
 	group("Getting ready", c.demo(), c.initialise(), c.validate(), c.schema(), c.image())
-	group("The fleet", c.plan(), c.up(), c.scale(), c.goLive(), c.cost(), c.state(), c.down())
+	group("The fleet", c.plan(), c.up(), c.scale(), c.goLive(), c.reopen(), c.cost(), c.state(), c.down())
 	group("Releases", c.deploy(), c.rollback(), c.releases(), c.run(), c.audit())
 	group("Looking and reaching in", c.status(), c.logs(), c.ssh(), c.exec(), c.sshConfig(), c.inventory(), c.mail())
 	group("Data", c.db(), c.uploads())

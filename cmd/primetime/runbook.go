@@ -113,7 +113,9 @@ func (c *cli) suggest(ctx context.Context, f *fleet.Fleet, _ []string) error {
 		}
 		for _, s := range suggestions {
 			advice := "runbook run " + s.arguments()
-			if s.Runbook == "" { // one command is all that these need
+			if s.Subject == health.Closed && s.Runbook == "" {
+				advice = "reopen   # unless the site has moved"
+			} else if s.Runbook == "" { // one command is all that these need
 				advice = either(s.Subject == health.OddNode, "node drain ", "node start ") + s.Node
 			}
 			fmt.Fprintf(w, "%s\n  %s %s\n", s.Symptom, c.invocation(), advice)

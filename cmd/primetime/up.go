@@ -90,6 +90,19 @@ func (c *cli) reportFleet(ctx context.Context, f *fleet.Fleet) error {
 
 const standbyMeans = "no cron job or worker runs, and mail is caught. `primetime go-live` ends that."
 
+func (c *cli) reopen() *cobra.Command {
+	return &cobra.Command{
+		Use: "reopen", Short: "Open a site that a final export or an interrupted command has left closed", Args: cobra.NoArgs,
+		Example: "  primetime reopen",
+		RunE: c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
+			if err := f.Reopen(ctx); err != nil {
+				return err
+			}
+			return c.reportFleet(ctx, f)
+		}),
+	}
+}
+
 func (c *cli) goLive() *cobra.Command {
 	return &cobra.Command{
 		Use: "go-live", Short: "End standby: start cron and the workers, and let mail out", Args: cobra.NoArgs,

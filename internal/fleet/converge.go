@@ -37,8 +37,10 @@ type goal struct {
 	tendsEdge bool
 	// onlyBehind leaves alone an app that has the right generation, however it is doing.
 	onlyBehind bool
-	proposal   *proposal
-	archive    *backup.Archive
+	// reopens lets the plan start the app again after a final export.
+	reopens  bool
+	proposal *proposal
+	archive  *backup.Archive
 }
 
 func (g goal) counts() topology.Counts {
@@ -123,7 +125,9 @@ func (p *planner) build(ctx context.Context) (err error) {
 	p.planServices()
 	p.planStagedPage(ctx)
 	p.planCertificate()
-	p.planData()
+	if p.planData(); p.staysClosed() {
+		return nil
+	}
 	p.planRollout()
 	p.planRouting()
 	p.planLeader()
@@ -132,6 +136,8 @@ func (p *planner) build(ctx context.Context) (err error) {
 	p.planPurge()
 	return p.planRetirement()
 }
+
+func (p *planner) staysClosed() bool { return p.record.Exported && !p.reopens }
 
 func (p *planner) execute(ctx context.Context) error {
 	defer func() {
@@ -300,8 +306,16 @@ func (p *planner) configure(ctx context.Context, node topology.Node, say plan.Sa
 	return p.Host(node.Name).Do(ctx, nodeapi.Configure, p.describe(node.Name).Services())
 }
 
-// prepare finishes what a killed command left half done, so that plans start from a fleet that makes sense.
+// prepare begins a command that needs the app running.
 func (f *Fleet) prepare(ctx context.Context) error {
+	if err := f.tidy(ctx); err != nil || !f.state().Exported {
+		return err
+	}
+	return fault.Refused("`db export --final` has closed the site, and this would let in orders that the export lacks; if you mean to, run `primetime reopen` first")
+}
+
+// tidy finishes what a killed command left half done, so that plans start from a fleet that makes sense.
+func (f *Fleet) tidy(ctx context.Context) error {
 	if err := f.refuseDuringTeardown(); err != nil {
 		return err
 	}

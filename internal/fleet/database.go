@@ -86,10 +86,19 @@ func (p *planner) planCluster(cluster topology.Group) *plan.Step {
 	if _, facts := p.seen.database(cluster); started == nil && formed && facts.Accounts == nodeapi.Fingerprint(accounts) && !facts.AppLocked && facts.Writer {
 		return nil
 	}
-	return p.step(plan.Step{
+	opening := plan.Step{
 		Node: title, Text: "open it to the app, with one writer", Needs: append(stepsOf(p.configured, members), started), After: joined,
 		Run: func(ctx context.Context, _ plan.Say) error { return p.openCluster(ctx, cluster, accounts) },
-	})
+	}
+	if p.staysClosed() {
+		opening.Text, opening.Run = "wait for its writer, with the app shut out", func(ctx context.Context, _ plan.Say) error {
+			return wait.Until(ctx, pollEvery, func() error {
+				_, _, err := p.writer(ctx, cluster)
+				return err
+			})
+		}
+	}
+	return p.step(opening)
 }
 
 // planBinlog restarts the members one by one, the writer last, when a running cluster gets its first replicas.

@@ -42,7 +42,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		}
 		var saved teardown
 		if state.Opened {
-			err := f.prepare(ctx)
+			err := f.tidy(ctx)
 			if err == nil {
 				saved, err = f.save(ctx, options, nil)
 			}
@@ -59,7 +59,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 			err = f.update(func(r *record) { r.Teardown = &saved })
 		}
 		if err != nil {
-			return Saved{}, f.reopen(ctx, err)
+			return Saved{}, f.backOut(ctx, err)
 		}
 	}
 	saved := f.state().Teardown.Saved
@@ -139,7 +139,7 @@ func (f *Fleet) save(ctx context.Context, options DownOptions, clusters []topolo
 	defer writer.Discard()
 	p.planExport(p.planClosing(clusters), writer, clusters, everything, &saved)
 	if err := p.execute(ctx); err != nil {
-		return saved, f.reopen(ctx, err)
+		return saved, f.backOut(ctx, err)
 	}
 	return saved, nil
 }
@@ -247,8 +247,11 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 	}})
 }
 
-// reopen undoes a closing that has come to nothing, under deadlines of its own: the cause may have been a Ctrl-C.
-func (f *Fleet) reopen(ctx context.Context, cause error) error {
+// backOut undoes a closing that has come to nothing, under deadlines of its own: the cause may have been a Ctrl-C.
+func (f *Fleet) backOut(ctx context.Context, cause error) error {
+	if f.state().Exported {
+		return fault.Refused("%w\nEvery node and its data is kept, and the site stays closed after its final export. Mend the cause and run the command again", cause)
+	}
 	f.access.Reporter.Println("The data is not safe yet, so nothing is destroyed. Reopening the site.")
 	if err := f.converge(context.WithoutCancel(ctx), f.holding(), nil); err != nil {
 		return fault.Refused("%w\nEvery node and its data is kept, but the site did not reopen; run `primetime up`:\n%w", cause, err)

@@ -168,12 +168,15 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 	return nil
 }
 
-// CloseForExport shuts the site as `down` does, so that an export misses nothing. `up` opens it again.
+// CloseForExport shuts the site as `down` does, so that an export misses nothing. Only Up and Reopen open it again.
 func (f *Fleet) CloseForExport(ctx context.Context) error {
 	if _, err := f.cluster(""); err != nil {
 		return err
 	}
-	if err := f.prepareRelease(ctx); err != nil {
+	if !f.state().Opened {
+		return errUnopened
+	}
+	if err := f.tidy(ctx); err != nil {
 		return err
 	}
 	p := f.newPlanner(f.current(), f.surveyAll(ctx))
@@ -182,7 +185,17 @@ func (f *Fleet) CloseForExport(ctx context.Context) error {
 	}
 	p.planClosing(f.formedClusters())
 	if err := p.execute(ctx); err != nil {
-		return f.reopen(ctx, err)
+		return f.backOut(ctx, err)
 	}
-	return nil
+	return f.update(func(r *record) { r.Exported = true })
+}
+
+// Reopen opens a closed site on the release that it had.
+func (f *Fleet) Reopen(ctx context.Context) error {
+	if err := f.tidy(ctx); err != nil {
+		return err
+	}
+	g := f.holding()
+	g.reopens = true
+	return f.converge(ctx, g, func(r *record) { r.Exported = false })
 }

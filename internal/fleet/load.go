@@ -155,7 +155,7 @@ func (f *Fleet) Load(ctx context.Context, dumps []Dump, options LoadOptions) (lo
 		f.forgetCached(ctx)
 	}
 	if err := f.adopt(clusters...); err != nil {
-		return loaded, f.reopen(ctx, err)
+		return loaded, f.backOut(ctx, err)
 	}
 	if err := f.converge(ctx, g, nil); err != nil {
 		return loaded, fmt.Errorf("%w\nThe data is loaded; `primetime up` finishes the rest", err)

@@ -20,7 +20,7 @@ func (f *Fleet) Recover(ctx context.Context, discard bool, confirm Confirm) (rec
 	if _, err := f.cluster(""); err != nil {
 		return false, err
 	}
-	if err := f.prepare(ctx); err != nil {
+	if err := f.tidy(ctx); err != nil {
 		return false, err
 	}
 	seen, settings := f.surveyAll(ctx), f.state().Settings
@@ -52,7 +52,7 @@ func (f *Fleet) Recover(ctx context.Context, discard bool, confirm Confirm) (rec
 		err = wait.Each(lost, f.retire)
 	}
 	if err == nil {
-		err = f.prepare(ctx)
+		err = f.tidy(ctx)
 	}
 	if err != nil {
 		return false, err

@@ -70,6 +70,7 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 		return false, err
 	}
 	err = f.update(func(r *record) {
+		r.Exported = false
 		r.Settings.Config.Provider.Hosts = project.Provider.Hosts // `down` must know every host that may be taken
 		r.Settings.Config.Web.Nodes = project.Web.Nodes           // so that setting it back, after a failure, counts as an edit
 		if r.Web = g.web; !r.Opened {                             // there is nothing yet to go back to
@@ -117,7 +118,7 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 	if g.settings.CDN, err = f.findSite(ctx, project); err != nil {
 		return g, err
 	}
-	g.discard, g.reshapesData, g.prunesData, g.tendsEdge = options.Discard, true, true, true
+	g.discard, g.reshapesData, g.prunesData, g.tendsEdge, g.reopens = options.Discard, true, true, true, true
 	g.web = state.webFor(project)
 	earlier, _ := fs.Glob(os.DirFS(project.Path(".")), release.BackupFolder+"/"+f.Name()+"-[0-9]*.primetime.zip")
 	if f.store == nil && options.Restore == "" && len(earlier) > 0 {

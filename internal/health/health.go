@@ -29,6 +29,7 @@ const (
 	Database     Subject = "database"
 	Disk         Subject = "disk"
 	Balancer     Subject = "balancer"
+	Closed       Subject = "closed"
 	App          Subject = "app"
 	Cron         Subject = "cron"
 	WebNode      Subject = "web-node"
@@ -45,7 +46,7 @@ const (
 
 // Subjects lists them all, in that order.
 func Subjects() []Subject {
-	return []Subject{Database, Disk, Balancer, App, Cron, WebNode, Capacity, DatabaseNode, Mail, OddNode, OtherNode, MoveIn, MoveBack}
+	return []Subject{Database, Disk, Balancer, Closed, App, Cron, WebNode, Capacity, DatabaseNode, Mail, OddNode, OtherNode, MoveIn, MoveBack}
 }
 
 // Symptom is one thing that is wrong.
@@ -155,7 +156,8 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 	for _, cluster := range slices.SortedFunc(maps.Keys(writers), func(a, b topology.Group) int { return cmp.Compare(a.Service, b.Service) }) {
 		note(!writers[cluster], Database, "", "the %s has no writer", cluster.Title())
 	}
-	note(f.Switched(nodeapi.Teardown), App, "", "the site was closed by `down`, `db import`, `db restore` or `db export --final`; if that was interrupted, run it again, or `primetime up` to reopen")
+	closed := f.Switched(nodeapi.Teardown)
+	note(closed, Closed, "", "the site was closed by `db export --final`, or by a `down`, `db import` or `db restore` that has not finished")
 	excused := len(symptoms) > 0
 	web := f.where(func(l Look) bool { return l.Role == topology.Web && l.Facts.Web.Generation != "" })
 	ailing := func(l Look) bool { return l.Facts.Web.Generation != "" && (!l.Facts.Web.Serving || l.servesErrors()) }
@@ -164,13 +166,16 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 	note(widespread && !excused, App, "", "%d of %d web nodes serve errors or fail their health check, on release %s", len(failing), len(web), release)
 
 	leader, known := f.Leader()
-	note(known && leader == "" && len(web) > 0, Cron, "", "no node leads cron")
+	note(known && leader == "" && len(web) > 0 && !closed, Cron, "", "no node leads cron")
 	for _, l := range f {
 		problem, vitals := l.Problem(), l.Vitals()
 		full := vitals.Disk.Spare() < 1
 		explained := ailing(l) && (widespread || excused || full)
 		note(full, Disk, l.Name, "%s has only %s free", vitals.Disk.Path, humanize.Bytes(vitals.Disk.Free))
 		note(vitals.StuckMail > 0, Mail, l.Name, "%d mails cannot be delivered", vitals.StuckMail)
+		if closed && l.Role == topology.Web && l.Silence == "" { // its app and cron were stopped on purpose
+			continue
+		}
 		note(l.Name == leader && l.Facts.Units[nodeapi.CronUnit] != nodeapi.Running, Cron, l.Name, "it leads cron, which is not running there")
 		if problem == "" {
 			flags := l.Flags(release)

@@ -44,7 +44,7 @@ func TestSymptomsNameTheCauseAndNotItsEffects(t *testing.T) {
 		"odd-node s-web-3":              func(f Fleet) { fail(f, 2) },
 		"odd-node s-web-2":              func(f Fleet) { f[1].Facts.Web.Version = "1" },
 		"disk s-web-2":                  func(f Fleet) { fail(f, 1); f[1].Facts.Vitals.Disk.Free = 1e9 },
-		"app mail s-web-3": func(f Fleet) { // a closed site, which explains its failing nodes
+		"closed mail s-web-3": func(f Fleet) { // a closed site, which explains its failing nodes
 			fail(f, 0)
 			f[2].Facts.Vitals.StuckMail, f[3].Facts.Balancer.Switches = 1, map[nodeapi.SwitchName]bool{nodeapi.Teardown: true}
 		},

@@ -151,7 +151,7 @@ func (s Situation) Decide() Decision {
 	step, raises := s.current()
 	_, done := s.Done[Key(step)]
 	switch {
-	case step.Scale == 0 || done || slices.Contains(s.Late, Key(step)) || s.Closed && ending:
+	case step.Scale == 0 || done || slices.Contains(s.Late, Key(step)) || s.Closed && (ending || waiting.Action == Warn):
 	case step.Scale >= s.Web || raises:
 		if !ending { // nodes for an event that is over
 			return Decision{Action: Scale, Step: step, Nodes: max(step.Scale, s.Web)}
