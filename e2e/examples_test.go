@@ -60,7 +60,7 @@ func TestWordPress(t *testing.T) {
 		printf '#!/bin/sh\nsleep 1; exec %s "$@"\n' /usr/sbin/php-fpm* >/tmp/slow; install /tmp/slow /usr/sbin/php-fpm99`)
 	f.run("deploy", "--version", "2.0")
 	v.expect(http.StatusNotFound, http.MethodGet, "/blog.sql.gz", "")
-	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0 with 512 and 7000")
+	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0 with 256 and 7000")
 	contains(t, f.visitor().get("/").body, "Curtain up")
 	contains(t, f.run("exec", "web", "--", "find /srv/app/current/public/wp-content/uploads/ -type f"), "programme.txt")
 

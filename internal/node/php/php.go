@@ -23,7 +23,7 @@ import (
 )
 
 // roomyCache replaces limits that a shop with a few plugins outgrows, after which PHP compiles on every request.
-const roomyCache = `opcache.memory_consumption = 512
+const roomyCache = `opcache.memory_consumption = 256
 opcache.interned_strings_buffer = 32
 opcache.max_accelerated_files = 65000
 `
