@@ -1,5 +1,6 @@
 <configuration version="37">
-    <folder id="shared" path="{{.Folder}}" type="sendreceive" rescanIntervalS="60" fsWatcherEnabled="true" fsWatcherDelayS="0.1" fsWatcherTimeoutS="1" autoNormalize="false">
+    <!-- Syncthing rounds a shorter delay to none. It then misses files in new folders, and can spin on a whole core. -->
+    <folder id="shared" path="{{.Folder}}" type="sendreceive" rescanIntervalS="60" fsWatcherEnabled="true" fsWatcherDelayS="1" fsWatcherTimeoutS="1" autoNormalize="false">
         {{- range .Devices}}
         <device id="{{.ID}}"></device>
         {{- end}}
