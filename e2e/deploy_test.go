@@ -277,6 +277,7 @@ func theLock(f *fleet) {
 		_ = cmd.Wait()
 	}
 	killAtTheCanary()
+	contains(t, f.run("runbook", "suggest"), " rollback 3.0 ")
 	f.run("rollback")
 	f.serves("mine", "3.0")
 	killAtTheCanary()

@@ -102,9 +102,25 @@ func (s suggestion) arguments() string {
 	return strings.Join(append([]string{s.Runbook}, s.inputs...), " ")
 }
 
+// advice is a runbook, or the one command that a symptom without one needs.
+func (s suggestion) advice(status fleet.Status) string {
+	astray := func(node fleet.NodeStatus) bool { return node.Name == s.Node && node.Release != status.Release }
+	switch {
+	case s.Runbook != "":
+		return "runbook run " + s.arguments()
+	case s.Subject == health.Closed:
+		return "reopen   # unless the site has moved"
+	case s.Subject == health.OddNode && slices.ContainsFunc(status.Nodes, astray):
+		return "rollback " + status.Release + "   # unless a deploy is running"
+	case s.Subject == health.OddNode:
+		return "node drain " + s.Node
+	}
+	return "node start " + s.Node
+}
+
 func (c *cli) suggest(ctx context.Context, f *fleet.Fleet, _ []string) error {
-	books, suggestions := c.runbooks(), []suggestion{}
-	for _, symptom := range f.Diagnosis(ctx).Symptoms {
+	books, status, suggestions := c.runbooks(), f.Diagnosis(ctx), []suggestion{}
+	for _, symptom := range status.Symptoms {
 		suggestions = append(suggestions, suggestFor(books, symptom))
 	}
 	return c.report(suggestions, func(w io.Writer) {
@@ -112,13 +128,7 @@ func (c *cli) suggest(ctx context.Context, f *fleet.Fleet, _ []string) error {
 			fmt.Fprintln(w, "Nothing is wrong that Primetime can see.")
 		}
 		for _, s := range suggestions {
-			advice := "runbook run " + s.arguments()
-			if s.Subject == health.Closed && s.Runbook == "" {
-				advice = "reopen   # unless the site has moved"
-			} else if s.Runbook == "" { // one command is all that these need
-				advice = either(s.Subject == health.OddNode, "node drain ", "node start ") + s.Node
-			}
-			fmt.Fprintf(w, "%s\n  %s %s\n", s.Symptom, c.invocation(), advice)
+			fmt.Fprintf(w, "%s\n  %s %s\n", s.Symptom, c.invocation(), s.advice(status))
 			if len(s.Others) > 0 {
 				fmt.Fprintf(w, "  or: %s\n", strings.Join(s.Others, ", "))
 			}

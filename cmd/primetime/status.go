@@ -16,6 +16,7 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/dashboard"
 	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/report"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
@@ -64,6 +65,18 @@ func (c *cli) redraw(status fleet.Status) {
 	})
 }
 
+func healthWord(node fleet.NodeStatus) string {
+	switch {
+	case node.Problem == health.Stopped:
+		return "closed"
+	case !node.Healthy:
+		return "DOWN"
+	case len(node.Flags) > 0:
+		return "FLAGGED"
+	}
+	return "healthy"
+}
+
 func printStatus(w io.Writer, status fleet.Status) {
 	fmt.Fprintf(w, "%s at %s, release %s\n", status.Name, cmp.Or(status.URL, "no address yet"), status.Release)
 	if status.Emergency {
@@ -90,7 +103,7 @@ func printStatus(w io.Writer, status fleet.Status) {
 		note(node.Requests > 0, plural(node.Requests, "request")+" in flight")
 		note(!node.Healthy, node.Problem)
 		notes = append(notes, node.Flags...)
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", node.Name, node.Role, either(node.Healthy, either(len(node.Flags) > 0, "FLAGGED", "healthy"), "DOWN"), node.Release, strings.Join(notes, ", "))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", node.Name, node.Role, healthWord(node), node.Release, strings.Join(notes, ", "))
 	}
 	if len(status.Symptoms) > 0 {
 		fmt.Fprintf(w, "\nMost urgent: %s. See `primetime runbook suggest`.\n", status.Symptoms[0])

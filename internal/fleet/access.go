@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/store"
@@ -21,7 +22,10 @@ func (f *Fleet) DatabaseShell(ctx context.Context, shard string, args []string) 
 	if err != nil {
 		return "", "", err
 	}
-	node, _, err = f.writer(ctx, cluster)
+	node, facts, err := f.writer(ctx, cluster)
+	if facts.AppLocked {
+		return "", "", fault.Refused("the app's user is shut out while the site is closed; look at the data as root, with `primetime ssh %s` and then `mariadb`", node)
+	}
 	return node, shell.Join(append([]string{"mariadb", "--defaults-extra-file=" + nodeapi.AppLoginFile, "--max-allowed-packet=1G"}, args...)...), err
 }
 

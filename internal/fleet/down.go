@@ -203,7 +203,8 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 	}
 	closed := p.gate(plan.Step{Node: "site", Text: "close it, and finish its requests", Run: func(ctx context.Context, say plan.Say) error {
 		for _, cluster := range p.formedClusters() {
-			if name, facts := p.seen.database(cluster); facts.AppLocked { // by a command that was killed; counting jobs needs the database
+			// A command that was killed has locked it, and counting jobs needs the database.
+			if name, facts := p.seen.database(cluster); facts.AppLocked && !p.staysClosed() {
 				if err := p.Host(name).Do(ctx, nodeapi.LockApp, false); err != nil {
 					return err
 				}
@@ -229,7 +230,13 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 		quiet = append(quiet, p.gate(plan.Step{
 			Node: name, Text: "finish its jobs and send its queued mail", Needs: cronStopped, Turns: p.turns,
 			Run: func(ctx context.Context, say plan.Say) error {
-				if err := p.finishWork(ctx, name, p.seen[name].Facts, say); err != nil {
+				var err error
+				if p.staysClosed() { // jobs that have fallen due since are in the export, and would be run twice
+					err = p.stopUnits(ctx, name, say, nodeapi.AppUnits, nodeapi.WorkerUnit)
+				} else {
+					err = p.finishWork(ctx, name, p.seen[name].Facts, say)
+				}
+				if err != nil {
 					return err
 				}
 				return p.flushMail(ctx, name, p.seen[name].Facts, say)

@@ -69,7 +69,9 @@ func (f *Fleet) statusOf(seen survey) Status {
 			Flags: looks[i].Flags(status.Release), Vitals: facts.Vitals, Kind: machine.Role,
 			CronLeader: machine.Name == leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
 		}
-		node.Healthy = node.Problem == ""
+		if node.Healthy = node.Problem == ""; !node.Healthy && status.closed && facts.Web.Generation != "" {
+			node.Problem = health.Stopped
+		}
 		for _, balancer := range balancers {
 			node.Requests += balancer.Servers[machine.Name].Requests
 			node.Drained = node.Drained || facts.Web.Generation != "" && !balancer.Servers[machine.Name].Admitted

@@ -58,8 +58,11 @@ type Symptom struct {
 
 func (s Symptom) String() string { return strings.TrimPrefix(s.Node+": "+s.Text, ": ") }
 
-// NotSetUp is the problem of a node that a command has yet to finish.
-const NotSetUp = "not set up yet"
+// Problems that are no fault of the node's.
+const (
+	NotSetUp = "not set up yet"
+	Stopped  = "its app is stopped while the site is closed"
+)
 
 // Problem is empty for a node that passes its probe.
 func (l Look) Problem() string {

@@ -62,6 +62,8 @@ func TestDecisions(t *testing.T) {
 		{"22:00", func(s *Situation) { warned("21:00")(s); s.Postponed = Postponement{at("20:00"), at("23:30")} }, "down 0"},
 		{"22:00", func(s *Situation) { warned("21:00")(s); s.Traffic.Requests = 500 }, "defer 0 the site is busy"},
 		{"22:00", func(s *Situation) { warned("21:00")(s); s.Late = []string{Key(s.Steps()[4])} }, "nothing 0"},
+		{"21:30", nil, "scale 3"},
+		{"21:30", func(s *Situation) { s.Closed = true }, "warn 0"}, // a closed site refuses to scale, for ever
 		{"09:00", auto(4, 50), "autoscale 6"},
 		{"09:00", auto(9, 50), "autoscale 10"},
 		{"09:00", auto(10, 50), "nothing 0"},
