@@ -17,52 +17,65 @@ import (
 	"github.com/primetime-cli/primetime/internal/userfs"
 )
 
+type exportOptions struct {
+	shard          string
+	final, discard bool
+}
+
 func (c *cli) dbExport() *cobra.Command {
-	var shard string
-	var final bool
+	var options exportOptions
 	command := &cobra.Command{
 		Use: "export [FILE]", Short: "Write a dump that loads unedited into MySQL 8 or an older MariaDB", Args: cobra.MaximumNArgs(1),
 		Example: "  primetime db export shop.sql.gz\n  primetime db export | ssh old-host mysql shop",
 		RunE: func(command *cobra.Command, args []string) error {
 			level := acting
-			if final {
+			if options.final {
 				level = changing
+			} else if options.discard {
+				return fault.Usage("--discard-data goes with --final; no other export waits for anything")
 			}
 			return c.onFleet(level, func(ctx context.Context, f *fleet.Fleet, args []string) error {
-				return c.export(ctx, f, shard, final, args)
+				return c.export(ctx, f, options, args)
 			})(command, args)
 		},
 	}
-	command.Flags().BoolVar(&final, "final", false, "first close the site and finish its jobs, so that the dump misses nothing; reopen or up opens it again")
-	return shardFlag(command, &shard)
+	command.Flags().BoolVar(&options.final, "final", false, "first close the site and finish its jobs, so that the dump misses nothing; reopen or up opens it again")
+	discardFlag(command, &options.discard)
+	return shardFlag(command, &options.shard)
 }
 
-func (c *cli) export(ctx context.Context, f *fleet.Fleet, shard string, final bool, args []string) error {
+func (c *cli) export(ctx context.Context, f *fleet.Fleet, options exportOptions, args []string) error {
 	result := struct {
 		File  string   `json:"file"`
 		Notes []string `json:"notes"`
 	}{append(args, "-")[0], []string{}}
 	export := func(w io.Writer) error {
-		if final {
+		if options.final {
 			if err := c.confirm(ctx, "Close the site, and leave it closed?"); err != nil {
 				return err
 			}
-			if err := f.CloseForExport(ctx); err != nil {
+			if err := f.CloseForExport(ctx, options.discard); err != nil {
 				return err
 			}
 		}
-		notes, err := f.Export(ctx, shard, w)
+		notes, err := f.Export(ctx, options.shard, w)
 		for _, note := range notes {
 			c.progress.Warn(note)
 		}
 		result.Notes = append(result.Notes, notes...)
 		return err
 	}
+	written := func(err error) error {
+		if err != nil || !options.final {
+			return err
+		}
+		return f.NoteFinalExport(options.shard)
+	}
 	if result.File == "-" {
 		if c.json || len(args) == 0 && term.IsTerminal(int(os.Stdout.Fd())) {
 			return fault.Usage("name a file, such as shop.sql.gz, or send standard output somewhere without --json")
 		}
-		return export(c.out)
+		return written(export(c.out))
 	}
 	if _, err := os.Stat(filepath.Dir(result.File)); err != nil {
 		return fault.Usage("%w; create the folder first", err)
@@ -74,7 +87,7 @@ func (c *cli) export(ctx context.Context, f *fleet.Fleet, shard string, final bo
 			return err
 		}
 	}
-	if err := userfs.WriteStream(result.File, compressed(filepath.Ext(result.File), export)); err != nil {
+	if err := written(userfs.WriteStream(result.File, compressed(filepath.Ext(result.File), export))); err != nil {
 		return err
 	}
 	return c.reportLine(result, "Wrote %s.", result.File)

@@ -42,6 +42,9 @@ func (c *cli) restoreDNS(command *cobra.Command, args []string) error {
 	}
 	if _, err := store.Open(access.Location); !errors.Is(err, store.ErrNoFleet) {
 		return c.onFleet(changing, func(ctx context.Context, f *fleet.Fleet, _ []string) error {
+			if outdated := f.OutdatedExport(); outdated != nil { // no refusal: this is also the way out of a fleet that fails
+				c.progress.Warn(outdated.Error())
+			}
 			if err := c.confirm(ctx, question); err != nil {
 				return err
 			}

@@ -20,7 +20,7 @@ func (c *cli) emergency() *cobra.Command {
 			}{on}, "%s", outcome)
 		})}
 	}
-	on := turn(true, "on", "Answer every request with the emergency page", "The emergency page is on. Workers and cron keep running. `emergency bypass` lets you past it.")
+	on := turn(true, "on", "Answer every request with the emergency page", "The emergency page is on. It stops neither workers nor cron. `emergency bypass` lets you past it.")
 	on.Example = "  primetime emergency on"
 	on.Flags().BoolVar(&atCDN, "cdn", false, "show the CDN's page even though DNS leads to the old host")
 	return parent("emergency", "Show every visitor the emergency page, or stop",

@@ -38,8 +38,8 @@ func (x *examiner) noteSymptoms(e *examination, remedy string, about func(health
 
 func (x *examiner) nodes(_ context.Context, e *examination) error {
 	x.noteSymptoms(e, "see `primetime runbook suggest`", func(s health.Subject) bool { return s != health.Disk && s != health.Cron && s != health.Mail })
-	if x.status.Emergency || x.status.closed {
-		e.note(NoGo, "run `primetime emergency off`, or `primetime up` after a `down` that was stopped", "the site is closed")
+	if x.status.Emergency {
+		e.note(NoGo, "run `primetime emergency off`", "the site is closed by the emergency page")
 	}
 	e.otherwise("all %d nodes are healthy, on release %s", len(x.status.Nodes), x.status.Release)
 	return nil

@@ -311,7 +311,7 @@ func (f *Fleet) prepare(ctx context.Context) error {
 	if err := f.tidy(ctx); err != nil || !f.state().Exported {
 		return err
 	}
-	return fault.Refused("`db export --final` has closed the site, and this would let in orders that the export lacks; if you mean to, run `primetime reopen` first")
+	return fault.Refused("`db export --final` has closed the site, and this needs it open; `primetime reopen` opens it, and lets in orders that the export lacks")
 }
 
 // tidy finishes what a killed command left half done, so that plans start from a fleet that makes sense.

@@ -37,7 +37,7 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
-		if err := f.refuseStrays(ctx, options.Discard); err != nil {
+		if err := errors.Join(f.refuseOutdatedExport(options), f.refuseStrays(ctx, options.Discard)); err != nil {
 			return Saved{}, err
 		}
 		var saved teardown

@@ -59,8 +59,8 @@ func (f *Fleet) Emergency(ctx context.Context, on, forceCDN bool) error {
 	if missed != nil {
 		f.warn("%v; it gets the switch from `primetime node start` or `primetime up`", missed)
 	}
-	if !on && f.state().Exported {
-		f.warn("visitors still get the page, because the site is closed after its final export; `primetime reopen` opens it")
+	if !on && missed == nil && f.looks(f.survey(ctx, glance, f.Inventory().Role(topology.Balancer))).Switched(nodeapi.Teardown) {
+		f.warn("visitors still get the page, because an export, import or teardown has closed the site; `primetime reopen` opens it")
 	}
 	if cdnErr != nil {
 		return fmt.Errorf("the balancers' page is %s, but %w", onOff(on), cdnErr)

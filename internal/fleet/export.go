@@ -167,35 +167,3 @@ func (p *planner) exportFiles(ctx context.Context, writer *backup.Writer) error 
 	}
 	return nil
 }
-
-// CloseForExport shuts the site as `down` does, so that an export misses nothing. Only Up and Reopen open it again.
-func (f *Fleet) CloseForExport(ctx context.Context) error {
-	if _, err := f.cluster(""); err != nil {
-		return err
-	}
-	if !f.state().Opened {
-		return errUnopened
-	}
-	if err := f.tidy(ctx); err != nil {
-		return err
-	}
-	p := f.newPlanner(f.current(), f.surveyAll(ctx))
-	if err := p.requireData(f.formedClusters(), true); err != nil {
-		return err
-	}
-	p.planClosing(f.formedClusters())
-	if err := p.execute(ctx); err != nil {
-		return f.backOut(ctx, err)
-	}
-	return f.update(func(r *record) { r.Exported = true })
-}
-
-// Reopen opens a closed site on the release that it had.
-func (f *Fleet) Reopen(ctx context.Context) error {
-	if err := f.tidy(ctx); err != nil {
-		return err
-	}
-	g := f.holding()
-	g.reopens = true
-	return f.converge(ctx, g, func(r *record) { r.Exported = false })
-}

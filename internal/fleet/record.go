@@ -57,6 +57,8 @@ type record struct {
 	CDN      *footprint `json:"cdn"`
 	// Exported keeps the site closed after a final export, which would miss any later order, until `up` or `reopen`.
 	Exported bool `json:"exported,omitempty"`
+	// Dumps has each cluster's last final export, by label.
+	Dumps map[string]finalDump `json:"dumps,omitempty"`
 	// Standby lasts until `go-live`.
 	Standby bool `json:"standby,omitempty"`
 	// Moved has the public address, by the provider's id, of each machine that got another when it was powered on.

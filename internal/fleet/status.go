@@ -85,6 +85,7 @@ func (f *Fleet) statusOf(seen survey) Status {
 	}
 	web := inventory.Count(mainWeb)
 	warn(state.Teardown != nil, "`primetime down` is destroying the fleet; if it was interrupted, run it again")
+	warn(state.Exported && state.Teardown == nil, "%s", f.exportNote())
 	if len(state.History) == 0 {
 		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
 		return status

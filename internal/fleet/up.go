@@ -70,7 +70,7 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 		return false, err
 	}
 	err = f.update(func(r *record) {
-		r.Exported = false
+		f.noteReopening(r)
 		r.Settings.Config.Provider.Hosts = project.Provider.Hosts // `down` must know every host that may be taken
 		r.Settings.Config.Web.Nodes = project.Web.Nodes           // so that setting it back, after a failure, counts as an edit
 		if r.Web = g.web; !r.Opened {                             // there is nothing yet to go back to

@@ -1,0 +1,112 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/primetime-cli/primetime/internal/fault"
+)
+
+// finalDump is a final export that was written whole.
+type finalDump struct {
+	At time.Time `json:"at"`
+	// Outdated means that the site has been open since.
+	Outdated bool `json:"outdated,omitempty"`
+}
+
+// CloseForExport shuts the site as `down` does, so that an export misses nothing. Only Up and Reopen open it again.
+func (f *Fleet) CloseForExport(ctx context.Context, discard bool) error {
+	if _, err := f.cluster(""); err != nil {
+		return err
+	}
+	if !f.state().Opened {
+		return errUnopened
+	}
+	if err := f.tidy(ctx); err != nil {
+		return err
+	}
+	g := f.current()
+	g.discard = discard
+	p := f.newPlanner(g, f.surveyAll(ctx))
+	// Once the site is closed, a dead web node has nothing to add to the database.
+	if err := p.requireData(f.formedClusters(), !discard && !p.staysClosed()); err != nil {
+		return err
+	}
+	p.planClosing(f.formedClusters())
+	if err := p.execute(ctx); err != nil {
+		return f.backOut(ctx, err)
+	}
+	return f.update(func(r *record) { r.Exported = true })
+}
+
+// NoteFinalExport records that a cluster's dump has been written since the site was closed.
+func (f *Fleet) NoteFinalExport(shard string) error {
+	cluster, err := f.cluster(shard)
+	if err != nil {
+		return err
+	}
+	return f.update(func(r *record) {
+		if r.Dumps == nil {
+			r.Dumps = map[string]finalDump{}
+		}
+		r.Dumps[cluster.Label()] = finalDump{At: time.Now().UTC()}
+	})
+}
+
+// Reopen opens a closed site on the release that it had.
+func (f *Fleet) Reopen(ctx context.Context) error {
+	if err := f.tidy(ctx); err != nil {
+		return err
+	}
+	g := f.holding()
+	g.reopens = true
+	return f.converge(ctx, g, f.noteReopening)
+}
+
+// noteReopening comes before the site opens, so that a killed command errs towards another export.
+func (f *Fleet) noteReopening(r *record) {
+	if r.Exported {
+		f.warn("this reopens the site, so its final export will lack orders; take another before the site moves")
+	}
+	r.Exported = false
+	for label, dump := range r.Dumps {
+		r.Dumps[label] = finalDump{At: dump.At, Outdated: true}
+	}
+}
+
+// OutdatedExport is nil unless the site has been open since its last final export.
+func (f *Fleet) OutdatedExport() error {
+	dumps := f.state().Dumps
+	for _, label := range slices.Sorted(maps.Keys(dumps)) {
+		if dump := dumps[label]; dump.Outdated {
+			return fmt.Errorf("the site has been open since the final export of %s at %s, which lacks any later order", label, f.clock(dump.At))
+		}
+	}
+	return nil
+}
+
+func (f *Fleet) refuseOutdatedExport(options DownOptions) error {
+	outdated := f.OutdatedExport()
+	if outdated != nil && options.DNSBack && !options.Discard {
+		return fault.Refused("%w; give the old host a new `primetime db export --final`. If it has the data by other means, leave out --dns-back, and run `primetime dns restore` afterwards", outdated)
+	} else if outdated != nil {
+		f.warn("%v", outdated)
+	}
+	return nil
+}
+
+// exportNote says where the final export of a closed site stands.
+func (f *Fleet) exportNote() string {
+	if dump, written := f.state().Dumps[mainCluster.Label()]; written && !dump.Outdated {
+		return fmt.Sprintf("the final export of %s is whole, and the site has been closed since", f.clock(dump.At))
+	}
+	return "no final export has been written since the site was closed; unless one is running, run `primetime db export --final` again"
+}
+
+func (f *Fleet) clock(at time.Time) string {
+	settings := f.state().Settings
+	return at.In(settings.Config.Zone()).Format(time.DateTime + " MST")
+}
