@@ -228,9 +228,15 @@ func TestDrillRunbooksMoving(t *testing.T) {
 	f.visitor().expect(http.StatusOK, http.MethodPost, "/order?id=undone", "")
 	f.expect(1, words("runbook run moving-back --yes LOAD=false"), "stopped at step 1")
 	f.run("reopen") // so the run that is resumed has a dump that is out of date
+	f.expect(3, words("dns restore"), "has been open since the final export")
 	f.visitor().expect(http.StatusOK, http.MethodPost, "/order?id=reopened", "")
-	f.cure("moving-back", "LOAD=mariadb --no-defaults --host=127.0.0.1 --port="+old.port+" --user=root shop")
-	orders := append(stopBuying(), "old-1", "old-500", "undone", "reopened")
+	load := "LOAD=mariadb --no-defaults --host=127.0.0.1 --port=" + old.port + " --user=root shop"
+	f.expect(3, append(words("runbook run moving-back --yes"), load+" && '"+binary+"' reopen"), "stopped at step 3")
+	equal(t, "orders from between two tries", old.sql("shop", "SELECT COUNT(*) FROM events WHERE kind = 'order' AND detail = 'reopened'"), "1")
+	o.leadsTo(t, "[10.77.1.1]")
+	f.visitor().expect(http.StatusOK, http.MethodPost, "/order?id=after-the-load", "")
+	f.cure("moving-back", "--restart", load)
+	orders := append(stopBuying(), "old-1", "old-500", "undone", "reopened", "after-the-load")
 	expectAmong(t, "orders on the old host", orders, sortedLines(old.sql("shop", "SELECT detail FROM events WHERE kind = 'order'")))
 	equal(t, "jobs left undone", old.sql("shop", "SELECT COUNT(*) FROM jobs"), "0")
 	equal(t, "the zone", o.Snapshot(), untouched)

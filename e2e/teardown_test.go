@@ -81,6 +81,10 @@ func TestTeardownAndRestore(t *testing.T) {
 	f.run("db", "export", "--final", "--yes", t.TempDir()+"/again.sql")
 	contains(t, f.run("status"), "is whole, and the site has been closed since")
 	f.run("node", "start", "web-2")
+	const startedUnits = `journalctl --boot --quiet --output=cat _PID=1 | grep -oE '^Started primetime-(app|worker|cron|queue)' | cut -d- -f2`
+	equal(t, "what a node starts on a closed site", f.sh("web-2", startedUnits), "queue")
+	equal(t, "findings", len(decode[struct{ Findings []struct{} }](t, f.try("check", "--json").stdout).Findings), 1)
+	f.expect(0, words("run -- true"), "shut out of the database")
 	contains(t, f.try("emergency", "off").stderr, "primetime reopen")
 	tamper("sed s/same/tame/")
 	f.expect(3, words("db shell"), "shut out while the site is closed")
@@ -97,7 +101,8 @@ func TestTeardownAndRestore(t *testing.T) {
 	f.expect(1, words("db export --final --yes --discard-data dead.sql"))
 	contains(t, f.run("status"), "no final export has been written since")
 	f.run("exec", "db", "--", program+"mv $p.real $p")
-	f.run("node", "start", "web-2")
+	f.run("node", "start", "web-2") // it was down at the closing
+	equal(t, "the app's units", f.sh("web-2", "systemctl list-units --no-legend 'primetime-app@*' primetime-worker.service primetime-cron.service"), "")
 	f.run("reopen")
 	f.expectShape(1, 3, 3)
 

@@ -31,6 +31,9 @@ func (f *Fleet) DatabaseShell(ctx context.Context, shard string, args []string) 
 
 // Task returns the node and the line that run a command in the live release, as the app.
 func (f *Fleet) Task(ctx context.Context, node, command string) (name, line string, err error) {
+	if f.state().Exported {
+		f.warn("`db export --final` has closed the site, so the app's user is shut out of the database")
+	}
 	name, err = f.liveNode(ctx, node)
 	return name, "exec " + shell.Join(f.program.Path(), "task", command), err
 }

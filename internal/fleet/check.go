@@ -75,11 +75,16 @@ type check struct {
 
 // Check measures the running fleet. paths are pages to view besides those that the config names.
 func (f *Fleet) Check(ctx context.Context, project *config.Project, paths []string) (Readiness, error) {
-	if !f.state().Opened {
-		return Readiness{}, errUnopened
+	if err := f.requireOpened(); err != nil {
+		return Readiness{}, err
 	}
 	seen := f.surveyAll(ctx)
 	x := &examiner{planner: f.newPlanner(f.holding(), seen), project: project, status: f.statusOf(seen)}
+	if x.status.closed { // every other check would only find the app stopped
+		e := &examination{name: "nodes"}
+		err := x.nodes(ctx, e)
+		return Readiness{Findings: e.findings}, err
+	}
 	x.paths = x.pagesToView(paths)
 	x.web = slices.DeleteFunc(f.Inventory().Group(mainWeb), func(machine stacks.Machine) bool { return !seen[machine.Name].Web.Serving })
 	readiness := Readiness{}

@@ -126,6 +126,7 @@ func (p *planner) build(ctx context.Context) (err error) {
 	p.planStagedPage(ctx)
 	p.planCertificate()
 	if p.planData(); p.staysClosed() {
+		p.planStayingClosed()
 		return nil
 	}
 	p.planRollout()
@@ -136,8 +137,6 @@ func (p *planner) build(ctx context.Context) (err error) {
 	p.planPurge()
 	return p.planRetirement()
 }
-
-func (p *planner) staysClosed() bool { return p.record.Exported && !p.reopens }
 
 func (p *planner) execute(ctx context.Context) error {
 	defer func() {

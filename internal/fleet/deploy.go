@@ -129,11 +129,16 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 	return f.rollOut(ctx, g, seen)
 }
 
-var errUnopened = fault.Refused("the fleet's first `primetime up` has not finished; run it again")
+func (f *Fleet) requireOpened() error {
+	if !f.state().Opened {
+		return fault.Refused("the fleet's first `primetime up` has not finished; run it again")
+	}
+	return nil
+}
 
 func (f *Fleet) prepareRelease(ctx context.Context) error {
-	if !f.state().Opened {
-		return errUnopened
+	if err := f.requireOpened(); err != nil {
+		return err
 	}
 	return f.prepare(ctx)
 }

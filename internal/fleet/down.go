@@ -230,13 +230,12 @@ func (p *planner) planClosing(clusters []topology.Group) *plan.Step {
 		quiet = append(quiet, p.gate(plan.Step{
 			Node: name, Text: "finish its jobs and send its queued mail", Needs: cronStopped, Turns: p.turns,
 			Run: func(ctx context.Context, say plan.Say) error {
-				var err error
-				if p.staysClosed() { // jobs that have fallen due since are in the export, and would be run twice
-					err = p.stopUnits(ctx, name, say, nodeapi.AppUnits, nodeapi.WorkerUnit)
-				} else {
-					err = p.finishWork(ctx, name, p.seen[name].Facts, say)
+				if !p.staysClosed() { // jobs that have fallen due since are in the export, and would be run twice
+					if err := p.finishWork(ctx, name, p.seen[name].Facts, say); err != nil {
+						return err
+					}
 				}
-				if err != nil {
+				if err := p.haltApp(ctx, name, say); err != nil {
 					return err
 				}
 				return p.flushMail(ctx, name, p.seen[name].Facts, say)

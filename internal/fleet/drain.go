@@ -31,6 +31,16 @@ func (f *Fleet) stopUnits(ctx context.Context, name string, say plan.Say, units 
 	})
 }
 
+// haltApp lasts until the next rollout. Were a reboot to undo it, cron would repeat the old host's jobs, and a worker
+// would try those in Redis without its database.
+func (f *Fleet) haltApp(ctx context.Context, name string, say plan.Say) error {
+	units := []string{nodeapi.CronUnit, nodeapi.AppUnits, nodeapi.WorkerUnit}
+	if err := f.stopUnits(ctx, name, say, units...); err != nil {
+		return err
+	}
+	return f.Host(name).Do(ctx, nodeapi.DisableUnits, units)
+}
+
 // finishWork ends with the node's cron jobs and due jobs done, and nothing of the app running.
 func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts, say plan.Say) error {
 	if facts.Web.Generation == "" {

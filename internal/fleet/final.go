@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/fault"
+	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/topology"
 )
 
 // finalDump is a final export that was written whole.
@@ -17,13 +20,15 @@ type finalDump struct {
 	Outdated bool `json:"outdated,omitempty"`
 }
 
+func (d finalDump) taken() string { return d.At.Local().Format(time.DateTime) }
+
 // CloseForExport shuts the site as `down` does, so that an export misses nothing. Only Up and Reopen open it again.
 func (f *Fleet) CloseForExport(ctx context.Context, discard bool) error {
 	if _, err := f.cluster(""); err != nil {
 		return err
 	}
-	if !f.state().Opened {
-		return errUnopened
+	if err := f.requireOpened(); err != nil {
+		return err
 	}
 	if err := f.tidy(ctx); err != nil {
 		return err
@@ -40,6 +45,20 @@ func (f *Fleet) CloseForExport(ctx context.Context, discard bool) error {
 		return f.backOut(ctx, err)
 	}
 	return f.update(func(r *record) { r.Exported = true })
+}
+
+func (p *planner) staysClosed() bool { return p.record.Exported && !p.reopens }
+
+// planStayingClosed is for the web nodes that were down when the site was closed, and have started the app since.
+func (p *planner) planStayingClosed() {
+	for _, node := range p.role(topology.Web) {
+		if _, enabled := p.seen[node.Name].Units[nodeapi.CronUnit]; enabled {
+			p.step(plan.Step{
+				Node: node.Name, Text: "stop its app, as the site is closed", Timeout: p.settings.Config.Timeouts.Drain.D(),
+				Run: func(ctx context.Context, say plan.Say) error { return p.haltApp(ctx, node.Name, say) },
+			})
+		}
+	}
 }
 
 // NoteFinalExport records that a cluster's dump has been written since the site was closed.
@@ -82,7 +101,7 @@ func (f *Fleet) OutdatedExport() error {
 	dumps := f.state().Dumps
 	for _, label := range slices.Sorted(maps.Keys(dumps)) {
 		if dump := dumps[label]; dump.Outdated {
-			return fmt.Errorf("the site has been open since the final export of %s at %s, which lacks any later order", label, f.clock(dump.At))
+			return fmt.Errorf("the site has been open since the final export of %s at %s, which lacks any later order", label, dump.taken())
 		}
 	}
 	return nil
@@ -101,12 +120,7 @@ func (f *Fleet) refuseOutdatedExport(options DownOptions) error {
 // exportNote says where the final export of a closed site stands.
 func (f *Fleet) exportNote() string {
 	if dump, written := f.state().Dumps[mainCluster.Label()]; written && !dump.Outdated {
-		return fmt.Sprintf("the final export of %s is whole, and the site has been closed since", f.clock(dump.At))
+		return fmt.Sprintf("the final export of %s is whole, and the site has been closed since", dump.taken())
 	}
 	return "no final export has been written since the site was closed; unless one is running, run `primetime db export --final` again"
-}
-
-func (f *Fleet) clock(at time.Time) string {
-	settings := f.state().Settings
-	return at.In(settings.Config.Zone()).Format(time.DateTime + " MST")
 }

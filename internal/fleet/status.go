@@ -69,7 +69,7 @@ func (f *Fleet) statusOf(seen survey) Status {
 			Flags: looks[i].Flags(status.Release), Vitals: facts.Vitals, Kind: machine.Role,
 			CronLeader: machine.Name == leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
 		}
-		if node.Healthy = node.Problem == ""; !node.Healthy && status.closed && facts.Web.Generation != "" {
+		if node.Healthy = node.Problem == ""; !node.Healthy && looks[i].Halted(status.closed) {
 			node.Problem = health.Stopped
 		}
 		for _, balancer := range balancers {
@@ -85,7 +85,9 @@ func (f *Fleet) statusOf(seen survey) Status {
 	}
 	web := inventory.Count(mainWeb)
 	warn(state.Teardown != nil, "`primetime down` is destroying the fleet; if it was interrupted, run it again")
-	warn(state.Exported && state.Teardown == nil, "%s", f.exportNote())
+	if state.Exported && state.Teardown == nil {
+		warn(true, "%s", f.exportNote())
+	}
 	if len(state.History) == 0 {
 		warn(true, "the first `primetime up` has not finished; unless it is running, run it again")
 		return status

@@ -85,6 +85,9 @@ func (l Look) Problem() string {
 	return l.Facts.Replica.Problem
 }
 
+// Halted reports whether the node's app and cron are stopped on purpose.
+func (l Look) Halted(siteClosed bool) bool { return siteClosed && l.Facts.Web.Generation != "" }
+
 // Vitals are empty if they are not known.
 func (l Look) Vitals() nodeapi.Vitals { return *cmp.Or(l.Facts.Vitals, &nodeapi.Vitals{}) }
 
@@ -176,7 +179,7 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 		explained := ailing(l) && (widespread || excused || full)
 		note(full, Disk, l.Name, "%s has only %s free", vitals.Disk.Path, humanize.Bytes(vitals.Disk.Free))
 		note(vitals.StuckMail > 0, Mail, l.Name, "%d mails cannot be delivered", vitals.StuckMail)
-		if closed && l.Role == topology.Web && l.Silence == "" { // its app and cron were stopped on purpose
+		if l.Halted(closed) {
 			continue
 		}
 		note(l.Name == leader && l.Facts.Units[nodeapi.CronUnit] != nodeapi.Running, Cron, l.Name, "it leads cron, which is not running there")

@@ -55,6 +55,7 @@ func operations() []operation {
 		command(nodeapi.Configure, services, configure),
 		command(nodeapi.StartUnits, services, startUnits),
 		query(nodeapi.StopUnits, services, stopUnits),
+		command(nodeapi.DisableUnits, services, disableUnits),
 		serving(nodeapi.HoldLease.Name, unlocked, holdLease),
 		query(nodeapi.SendAlert, unlocked, watch.SendAlert),
 		download(nodeapi.ReadHistory, watch.ReadHistory),

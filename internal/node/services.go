@@ -133,6 +133,15 @@ func startUnits(ctx context.Context, units []string) error {
 	return system.Begin(ctx, system.StartJob, units...)
 }
 
+func disableUnits(_ context.Context, patterns []string) error {
+	return system.Disable(slices.DeleteFunc(system.Enabled(), func(unit string) bool {
+		return !slices.ContainsFunc(patterns, func(pattern string) bool {
+			matches, _ := filepath.Match(pattern, unit)
+			return matches
+		})
+	})...)
+}
+
 func stopUnits(ctx context.Context, patterns []string) (finishing []string, err error) {
 	busy := func() (names []string, err error) {
 		states, err := system.States(ctx, patterns...)

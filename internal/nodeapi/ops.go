@@ -41,6 +41,8 @@ var (
 	StartUnits = Op[[]string, None]{"start-units"}
 	// StopUnits asks units to stop, and returns those that are still finishing their work.
 	StopUnits = Op[[]string, []string]{"stop-units"}
+	// DisableUnits keeps the units that match from starting at boot.
+	DisableUnits = Op[[]string, None]{"disable-units"}
 	// SendAlert fails only if no channel took it, and otherwise returns what went wrong with the others.
 	SendAlert   = Op[Alert, string]{"send-alert"}
 	ReadHistory = Stream[None]{"read-history"}
