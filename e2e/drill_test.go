@@ -26,6 +26,32 @@ func TestDrillKills(t *testing.T) {
 func TestDrillDeploysOnOneNode(t *testing.T)  { deployUnderLoad(t, 1, 10, "") }
 func TestDrillDeploysOnSixNodes(t *testing.T) { deployUnderLoad(t, 6, 10, "") }
 
+func TestDrillBadReleases(t *testing.T) {
+	f := newProbe(t, "ship", releaseSettings)
+	f.edit("first")
+	f.up()
+	f.edit("good")
+	f.run("deploy", "--version", "1.0", "--all-at-once")
+	traffic := f.startLoad(0.2)
+	f.failsToDeploy("deaf", "", "", "ship-web-1", "nothing answers on 127.0.0.1:$PORT")
+	f.failsToDeploy("hangs", "", "", "fails a page that the old release serves")
+	f.failsToDeploy("bad-worker", "", "", "the worker keeps crashing", "the worker is on strike")
+	f.failsToDeploy("fine", "  build: echo no compiler >&2; false\n", "", "release: build", "app.build failed", "no compiler")
+	f.failsToDeploy("fine", "", "before: 'echo not today; exit 3'", "ship-web-1: run deploy.before", "exit status 3", "not today")
+	f.failsToDeploy("fine", "", "local_after: 'echo $RELEASE in $PWD; false'", "run deploy.local_after", "1.0.0.1 in "+f.dir)
+
+	f.sh("web-3", "cd /srv/app && cp -a releases /tmp/copy && mount -t tmpfs -o size=1m full releases && cp -a /tmp/copy/. releases")
+	f.write("large", strings.Repeat("x", 2<<20))
+	f.failsToDeploy("fine", "", "", "ship-web-3: receive release", "no space left on device")
+	f.sh("web-3", "umount --lazy /srv/app/releases")
+	check(t, os.Remove(f.path("large")))
+	traffic.endWithoutFailure(t)
+
+	traffic = f.startLoad(0.2)
+	f.failsToDeploy("errors-on-ship-web-2", "", "smoke: [], batch: 1", "look for errors", "most of all on ship-web-2", "the checkout is on fire")
+	traffic.end()
+}
+
 func TestDrillABlockedProcess(t *testing.T) {
 	_, normal, blocked := blockedProcess(t, 30)
 	usual, during := normal[len(normal)*99/100], blocked[len(blocked)*99/100]
@@ -127,19 +153,24 @@ app:
 	equal(t, "the version", f.visitor().get("/").body, string(must(exec.Command(program, "--version").Output())))
 }
 
+// killAtDestruction kills a command as soon as one of the fleet's nodes is gone.
+func (f *fleet) killAtDestruction(nodes int, args ...string) {
+	cmd, machines := f.command(args...), filepath.Join(localRoot(), "fleets", f.rememberID(), "machines/[^.]*")
+	check(f.t, cmd.Start())
+	for deadline := time.Now().Add(time.Minute); len(must(filepath.Glob(machines))) == nodes && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+	check(f.t, cmd.Process.Kill())
+	_ = cmd.Wait()
+}
+
 // TestDrillKillDuringDestruction aims at the moment that random kills rarely hit: the backup is proved, and the
 // nodes are going.
 func TestDrillKillDuringDestruction(t *testing.T) {
 	f := newProbe(t, "last", "database: {nodes: 1}\n")
 	f.up()
 	f.visitor().post("/order?id=last", nil)
-	cmd, machines := f.command("down", "--yes"), filepath.Join(localRoot(), "fleets", f.rememberID(), "machines/[^.]*")
-	check(t, cmd.Start())
-	for deadline := time.Now().Add(time.Minute); len(must(filepath.Glob(machines))) == 5 && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
-	check(t, cmd.Process.Kill())
-	_ = cmd.Wait()
+	f.killAtDestruction(5, "down", "--yes")
 	f.expect(3, words("up"), "has begun destroying", "--restore")
 	backup := must(filepath.Glob(f.path("backups/*.zip")))[0]
 	check(t, os.Rename(backup, backup+".moved"))
