@@ -95,7 +95,10 @@ func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options Dep
 	}
 	was, now := f.state().Settings.Config, &g.settings.Config
 	now.Provider, now.Web, now.Balancer, now.Database = was.Provider, was.Web, was.Balancer, was.Database
-	now.Redis, now.Memcached = was.Redis, was.Memcached
+	now.Redis, now.Memcached, now.Event = was.Redis, was.Memcached, was.Event // a hotfix's branch may have last week's teardown
+	if f.ScheduleDiffers(project) {
+		f.warn("the config's event differs from the fleet's, which is kept; `primetime up` takes it")
+	}
 	if g.settings.CDN != nil || now.UsesCDN() { // a hotfix must not wait for the CDN, or leave it behind
 		now.CDN, now.Domain, now.Aliases = was.CDN, was.Domain, was.Aliases
 	}

@@ -23,6 +23,12 @@ type DNS struct {
 	Replaced []cloudflare.Record `json:"replaced"`
 }
 
+func (d DNS) parked() bool {
+	return slices.ContainsFunc(d.Fleet, func(record cloudflare.Record) bool { return record.Content == cloudflare.Nowhere })
+}
+
+func (d DNS) ledElsewhere() bool { return len(d.Fleet) == 0 && len(d.Others) > 0 }
+
 // DNS asks the zone.
 func (f *Fleet) DNS(ctx context.Context) (DNS, error) {
 	edge := f.state().CDN
@@ -81,7 +87,7 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 		return err
 	}
 	err = f.update(func(r *record) {
-		if r.CDN.CutOver, r.CDN.Replaced = true, cloudflare.Merge(r.CDN.Replaced, now.Others); left != nil {
+		if r.CDN.CutOver, r.CDN.Replaced = true, cloudflare.Merge(r.CDN.Replaced, now.Others); left != nil && !now.ledElsewhere() {
 			r.CDN.Replaced = cloudflare.Merge(r.CDN.Replaced, left.Replaced)
 		}
 	})
@@ -109,15 +115,32 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 // RestoreDNS puts back the records that CutOver replaced, and ends the CDN's page.
 func (f *Fleet) RestoreDNS(ctx context.Context) error {
 	edge := f.state().CDN
-	if edge == nil || !edge.CutOver {
+	if edge == nil {
 		return RestoreParked(ctx, f.access, false)
+	} else if !edge.CutOver {
+		return f.restoreInherited(ctx)
 	}
 	return f.runStep(ctx, plan.Step{Node: "cdn", Text: "lead DNS back", Timeout: f.timeouts().Step.D(), Run: func(ctx context.Context, _ plan.Say) error {
 		if err := clearZone(ctx, f.cdn(), edge.Replaced, false); err != nil {
 			return err
 		}
-		return f.update(func(r *record) { r.CDN.CutOver, r.CDN.Replaced = false, nil })
+		return f.update((*record).noteLedBack)
 	}})
+}
+
+func (r *record) noteLedBack() { r.CDN.CutOver, r.CDN.Replaced = false, nil }
+
+func (f *Fleet) restoreInherited(ctx context.Context) error {
+	zone, err := f.DNS(ctx)
+	if err != nil {
+		return err
+	}
+	if inherited, err := f.inheritParked(ctx, zone); err != nil {
+		return err
+	} else if inherited && !IsParked(f.access.Location) {
+		return f.refuseWithoutParked()
+	}
+	return RestoreParked(ctx, f.access, false)
 }
 
 // dnsSettles is how long Cloudflare is given to stop using an address. Its proxied records need no TTL to pass.

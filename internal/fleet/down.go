@@ -62,14 +62,14 @@ func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
 			return Saved{}, f.backOut(ctx, err)
 		}
 	}
-	saved := f.state().Teardown.Saved
+	saved, published := f.state().Teardown.Saved, f.state().cutOver()
 	var err error
 	if saved.Parked, err = f.leaveZone(ctx, options); err != nil && options.Discard {
 		f.warn("%v\nRemove the records and rules marked %s from the zone yourself", err, f.state().CDN.Site.Label)
 	} else if err != nil {
 		return saved, fmt.Errorf("%w\nThe data is saved and the nodes are kept, since DNS may lead to them; run `primetime down` again", err)
 	}
-	published := err == nil && f.state().cutOver()
+	published = published && err == nil
 	err = f.runStep(ctx, plan.Step{
 		Node: "stack", Text: "destroy every node, and check that nothing is left", Timeout: f.timeouts().Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {

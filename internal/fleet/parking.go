@@ -65,28 +65,60 @@ var errOtherSiteParked = fault.Refused("an earlier `down` parked another domain,
 
 func removeParked(location store.Location) error { return os.Remove(parkedPath(location)) }
 
-// leaveZone ends with no record on the fleet's addresses. It reports whether the site is left parked.
-func (f *Fleet) leaveZone(ctx context.Context, options DownOptions) (isParked bool, err error) {
-	edge, dnsBack := f.state().CDN, options.DNSBack
-	if edge == nil {
+// inheritParked fetches the records that an earlier fleet replaced, if the site is still on that one's page.
+func (f *Fleet) inheritParked(ctx context.Context, zone DNS) (inherited bool, err error) {
+	state := f.state()
+	if state.CDN.CutOver || !zone.parked() {
 		return false, nil
 	}
-	left, err := f.parkedBefore()
-	if err != nil && (!errors.Is(err, errOtherSiteParked) || edge.CutOver && !dnsBack) {
+	return true, FetchParked(ctx, &state.Settings.Config, state.Settings.Secrets, f.access.Location)
+}
+
+func (f *Fleet) refuseWithoutParked() error {
+	return fault.Refused("an earlier `down` parked the site, and the records that lead back are not here; copy %s from the project where it ran", parkedPath(f.access.Location))
+}
+
+// leaveZone ends with no record on the fleet's addresses. It reports whether the site is left parked. It goes by the
+// zone, since DNS may have been led back from another machine, by hand, or by a `down` that was then interrupted.
+func (f *Fleet) leaveZone(ctx context.Context, options DownOptions) (isParked bool, err error) {
+	if f.state().CDN == nil {
+		return false, nil
+	}
+	lookup, cancel := context.WithTimeout(ctx, f.timeouts().Step.D())
+	defer cancel()
+	zone, err := f.DNS(lookup)
+	if err != nil {
 		return false, err
 	}
-	if left != nil && !edge.CutOver { // the last fleet's page and records are still there
-		edge = &footprint{Site: edge.Site, Detours: edge.Detours, CutOver: true, Replaced: left.Replaced}
+	inherited, err := f.inheritParked(ctx, zone)
+	if err != nil {
+		return false, err
+	}
+	edge := *f.state().CDN
+	isParked = !options.DNSBack && (inherited || edge.CutOver && !zone.ledElsewhere())
+	left, err := f.parkedBefore()
+	switch {
+	case err != nil && (!errors.Is(err, errOtherSiteParked) || isParked && edge.CutOver):
+		return false, err
+	case inherited && left == nil && options.DNSBack:
+		return false, f.refuseWithoutParked()
+	case inherited && left == nil: // the page and its records stay, for whoever has the file
+		return true, nil
+	case !edge.CutOver && left != nil && !zone.ledElsewhere():
+		edge.CutOver, edge.Replaced = true, left.Replaced
 	}
 	client, text := f.cdn(), "put the zone back as it was"
-	if isParked = edge.CutOver && !dnsBack; isParked {
+	if isParked {
 		text = "show the emergency page, and take the balancers out of DNS"
 	}
 	return isParked, f.runStep(ctx, plan.Step{Node: "cdn", Text: text, Kind: plan.Gate, Timeout: f.timeouts().Step.D(), Run: func(ctx context.Context, _ plan.Say) error {
 		if isParked {
-			return f.park(ctx, client, *edge, options.bucket)
+			return f.park(ctx, client, edge, options.bucket)
 		}
-		if err := clearZone(ctx, client, edge.Replaced, true); err != nil || left == nil {
+		if err := clearZone(ctx, client, edge.Replaced, true); err != nil {
+			return err
+		}
+		if err := f.update((*record).noteLedBack); err != nil || left == nil {
 			return err
 		}
 		return removeParked(f.access.Location)
