@@ -49,6 +49,7 @@ func TestFleetsCoexistAndGuardTheirState(t *testing.T) {
 
 	t.Run("changed packages roll the only web node, and spare the database", func(t *testing.T) {
 		one.write("primetime.yaml", "name: twin\n"+strings.Replace(probeApp, "[python3,", "[jq, python3,", 1)+smallest)
+		one.edit("with-jq")
 		one.sql("DELETE FROM events")
 		database := one.sh("db-1", "cat /etc/machine-id")
 		traffic := one.startLoad(1)
@@ -60,6 +61,8 @@ func TestFleetsCoexistAndGuardTheirState(t *testing.T) {
 		one.awaitJobs()
 		same(t, "uploads", one.uploaded(), traffic.uploads)
 		one.expect(0, words("up"), "Nothing to do")
+		one.run("rollback")
+		one.serves("first", "0.0.0.1")
 	})
 
 	t.Run("an impostor gets nothing", func(t *testing.T) {

@@ -38,9 +38,11 @@ type goal struct {
 	// onlyBehind leaves alone an app that has the right generation, however it is doing.
 	onlyBehind bool
 	// reopens lets the plan start the app again after a final export.
-	reopens  bool
-	proposal *proposal
-	archive  *backup.Archive
+	reopens bool
+	// renewsWeb lets the plan replace stale web nodes, as a proposal does. It cannot start their app in any other way.
+	renewsWeb bool
+	proposal  *proposal
+	archive   *backup.Archive
 }
 
 func (g goal) counts() topology.Counts {
@@ -149,8 +151,8 @@ func (p *planner) execute(ctx context.Context) error {
 
 // converge observes, plans and runs. accepted, if not nil, records the goal once it is known to have a plan.
 func (f *Fleet) converge(ctx context.Context, g goal, accepted func(*record)) error {
-	p := f.newPlanner(g, f.surveyAll(ctx))
-	if err := p.build(ctx); err != nil {
+	p, err := f.planGoal(ctx, g, f.surveyAll(ctx))
+	if err != nil {
 		return err
 	}
 	p.warnOfBudget()

@@ -153,7 +153,7 @@ func (f *Fleet) surveyForRollout(ctx context.Context) survey {
 
 func (f *Fleet) rollOut(ctx context.Context, g goal, seen survey) (changed bool, err error) {
 	g.keepWeb = true
-	p, err := f.planProposal(ctx, g, seen)
+	p, err := f.planGoal(ctx, g, seen)
 	if err != nil {
 		return false, err
 	}
@@ -170,11 +170,11 @@ func (f *Fleet) rollOut(ctx context.Context, g goal, seen survey) (changed bool,
 	return len(p.plan.Steps) > 0, nil
 }
 
-// planProposal is build, with the replacement of web nodes whose packages or size have changed.
-func (f *Fleet) planProposal(ctx context.Context, g goal, seen survey) (*planner, error) {
+// planGoal is build, with the replacement of web nodes whose packages or size have changed.
+func (f *Fleet) planGoal(ctx context.Context, g goal, seen survey) (*planner, error) {
 	p := f.newPlanner(g, seen)
 	stale := slices.DeleteFunc(p.role(topology.Web), func(node topology.Node) bool { return !p.stale(node.Name) })
-	if len(stale) == 0 {
+	if len(stale) == 0 || g.proposal == nil && !g.renewsWeb || p.staysClosed() {
 		return p, p.build(ctx)
 	}
 	// A spare node carries the new image first, so that capacity never drops and the old nodes have an heir.

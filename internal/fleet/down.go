@@ -185,6 +185,9 @@ func (p *planner) requireData(clusters []topology.Group, everything bool) (err e
 			err = errors.Join(err, refuseSilent(machine.Name, p.seen[machine.Name].err))
 		}
 	}
+	if everything {
+		err = errors.Join(err, p.refuseUnloadedRedis())
+	}
 	for _, cluster := range clusters {
 		if name, _ := p.seen.database(cluster); name == "" {
 			err = errors.Join(err, refuseUnserved(cluster))
@@ -259,7 +262,9 @@ func (f *Fleet) backOut(ctx context.Context, cause error) error {
 		return fault.Refused("%w\nEvery node and its data is kept, and the site stays closed after its final export. Mend the cause and run the command again", cause)
 	}
 	f.access.Reporter.Println("The data is not safe yet, so nothing is destroyed. Reopening the site.")
-	if err := f.converge(context.WithoutCancel(ctx), f.holding(), nil); err != nil {
+	g := f.holding()
+	g.renewsWeb = true
+	if err := f.converge(context.WithoutCancel(ctx), g, nil); err != nil {
 		return fault.Refused("%w\nEvery node and its data is kept, but the site did not reopen; run `primetime up`:\n%w", cause, err)
 	}
 	return fault.Refused("%w\nEvery node and its data is kept, and the site is open again. Mend the cause and run the command again", cause)

@@ -81,7 +81,7 @@ func (f *Fleet) Reopen(ctx context.Context) error {
 		return err
 	}
 	g := f.holding()
-	g.reopens = true
+	g.reopens, g.renewsWeb = true, true
 	return f.converge(ctx, g, f.noteReopening)
 }
 

@@ -52,7 +52,9 @@ func (f *Fleet) Start(ctx context.Context, name string) error {
 	if err := f.run(ctx, revival); err != nil {
 		return err
 	}
-	return f.converge(ctx, f.holding(), nil)
+	g := f.holding()
+	g.renewsWeb = machine.Role == topology.Web
+	return f.converge(ctx, g, nil)
 }
 
 // holding is the current goal without its removals, for commands that must not finish another's scale-in.

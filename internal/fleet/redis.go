@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/primetime-cli/primetime/internal/backup"
+	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -85,6 +86,17 @@ func (p *planner) primeRedis(ctx context.Context, name string) (err error) {
 		return err
 	}
 	return p.update(func(r *record) { r.RedisBackup = "" })
+}
+
+// refuseUnloadedRedis is for a replacement that has stopped between the old node and the new.
+func (p *planner) refuseUnloadedRedis() error {
+	for _, node := range p.role(topology.Redis) {
+		if _, hasRun := p.seen[node.Name].Units[nodeapi.RedisUnit]; !hasRun && p.record.RedisBackup != "" {
+			return fault.Refused("the replacement of %s is not finished, and its data is only in %s; finish it with `primetime up`, or go on with --discard-data and keep that file",
+				node.Name, p.record.RedisBackup)
+		}
+	}
+	return nil
 }
 
 // restartRedis undoes an export that was killed, for jobs that the workers have yet to finish.

@@ -42,6 +42,7 @@ func (p *planner) planRetirement() error {
 	var names []string
 	var emptied []*plan.Step
 	next := p.successors()
+	after := append(slices.Clone(p.settled), p.planArchiving(next.heirs))
 	for _, machine := range p.leaving {
 		last, err := p.planEmpty(machine, next)
 		if err != nil {
@@ -49,7 +50,7 @@ func (p *planner) planRetirement() error {
 		}
 		names = append(names, machine.Name)
 		emptied = append(emptied, p.step(plan.Step{
-			Node: machine.Name, Text: "retire", Needs: []*plan.Step{last}, After: p.settled,
+			Node: machine.Name, Text: "retire", Needs: []*plan.Step{last}, After: after,
 			Run: func(context.Context, plan.Say) error { return p.retire(machine) },
 		}))
 	}

@@ -208,10 +208,18 @@ func (p *planner) dataIdentity() string {
 	return nodeapi.Fingerprint(p.record.Loads, p.settings.Config.Clusters())
 }
 
+func (p *planner) migrationKey() string {
+	return nodeapi.Fingerprint(p.settings.Release.ID, p.settings.Config.App.Migrate, p.dataIdentity())
+}
+
+// rollsBack means that the data has met a later release's migrations, which this one's may reject.
+func (p *planner) rollsBack() bool {
+	return p.proposal != nil && p.proposal.recipe == nil && p.settings.Release.Version != p.record.Settings.Release.Version
+}
+
 func (p *planner) planMigration(node string, needs []*plan.Step) *plan.Step {
-	command := p.settings.Config.App.Migrate
-	key := nodeapi.Fingerprint(p.settings.Release.ID, command, p.dataIdentity())
-	if command == "" || slices.Contains(p.record.Migrated, key) {
+	command, key := p.settings.Config.App.Migrate, p.migrationKey()
+	if command == "" || p.rollsBack() || slices.Contains(p.record.Migrated, key) {
 		return nil
 	}
 	return p.planTask(node, "app.migrate", command, needs, func(r *record) { r.Migrated = with(r.Migrated, key) })
@@ -238,6 +246,9 @@ func (p *planner) planCommit() {
 					live := shipped{Name: p.settings.Release.Name, Bundle: p.settings.bundle(), Time: time.Now().UTC(), Who: store.NewHolder("").Who}
 					r.History = r.History.with(live, p.proposal.recipe == nil, p.settings.Config.Deploy.Keep)
 				}
+				if p.rollsBack() { // or the next command would run it
+					r.Migrated = with(r.Migrated, p.migrationKey())
+				}
 				r.Settings, r.Project, r.Versions = p.settings, p.proposal.project, with(r.Versions, p.settings.Release.Version)
 			})
 			p.taken.Store(err == nil)
@@ -249,6 +260,8 @@ func (p *planner) planCommit() {
 // archivists is how many web nodes keep every release of the history. The others keep the live one and the last,
 // and would be sent an older one like any other.
 const archivists = 2
+
+func isArchivist(node topology.Node) bool { return node.Group == mainWeb && node.Index <= archivists }
 
 // planSettling stops old processes only once the rollout is past going back.
 func (p *planner) planSettling() {
@@ -264,7 +277,7 @@ func (p *planner) planSettling() {
 			Timeout: t.Step.D() + t.Queue.D() + t.Request.D(),
 			Run: func(ctx context.Context, _ plan.Say) error {
 				var keep []string
-				if node.Group == mainWeb && node.Index <= archivists {
+				if isArchivist(node) {
 					for _, s := range p.state().History {
 						keep = append(keep, s.Bundle.Files)
 					}

@@ -20,8 +20,17 @@ import (
 // inRotation lists the staying web nodes that should take traffic.
 func (p *planner) inRotation() []topology.Node {
 	return slices.DeleteFunc(p.role(topology.Web), func(node topology.Node) bool {
-		return slices.Contains(p.record.Drained, node.Name) || p.stale(node.Name) && !p.seen[node.Name].Web.Serving
+		return slices.Contains(p.record.Drained, node.Name) || p.stale(node.Name) && (!p.seen[node.Name].Web.Serving || p.leftBehind(node.Name))
 	})
+}
+
+// leftBehind reports whether a release has gone round a node, and taken it out of rotation.
+func (p *planner) leftBehind(name string) bool {
+	withdrawn := func(balancer stacks.Machine) bool {
+		servers := p.seen[balancer.Name].Balancer.Servers
+		return servers != nil && !servers[name].Admitted
+	}
+	return p.seen[name].Web.Version != p.record.Settings.Release.Version && slices.ContainsFunc(p.Inventory().Role(topology.Balancer), withdrawn)
 }
 
 // mainInRotation leaves out the services' own nodes, which may go with their service.

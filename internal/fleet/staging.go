@@ -9,6 +9,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/stacks"
 )
 
 // planStaging puts the goal's generation beside the live one, on each node that is behind.
@@ -77,4 +78,32 @@ func (p *planner) planShipment(first string) (*release.Shipment, *plan.Step) {
 			return err
 		},
 	})
+}
+
+// planArchiving copies the releases that would go with the leaving nodes, so that a change of packages can be rolled back.
+func (p *planner) planArchiving(heirs []topology.Node) (last *plan.Step) {
+	if len(heirs) == 0 {
+		return nil
+	}
+	heir, planned := heirs[0].Name, []string{p.settings.Release.ID}
+	for _, kept := range p.record.History {
+		id := kept.Bundle.Files
+		has := func(name string) bool { return slices.Contains(p.seen[name].Web.Releases, id) }
+		holder := slices.IndexFunc(p.leaving, func(machine stacks.Machine) bool { return has(machine.Name) })
+		safe := has(heir) || slices.ContainsFunc(p.staying, func(node topology.Node) bool { return isArchivist(node) && has(node.Name) })
+		if holder < 0 || safe || slices.Contains(planned, id) {
+			continue
+		}
+		planned = append(planned, id)
+		last = p.step(plan.Step{
+			Node: heir, Text: "keep release " + kept.Version + " for a rollback", Kind: plan.Optional, Timeout: p.settings.Config.Timeouts.Build.D(),
+			Needs: []*plan.Step{p.activated[heir]}, After: append(slices.Clone(p.settled), last),
+			Run: func(ctx context.Context, _ plan.Say) error {
+				shipment := &release.Shipment{ID: id, Source: release.OnHost{Host: p.Host(p.leaving[holder].Name), ID: id}}
+				defer shipment.Close()
+				return shipment.To(ctx, p.Host(heir), p.settings.Release.ID)
+			},
+		})
+	}
+	return last
 }

@@ -211,7 +211,7 @@ func (f *Fleet) planUp(ctx context.Context, g goal) (*planner, error) {
 	if silent != nil {
 		return nil, silent
 	}
-	return f.planProposal(ctx, g, seen)
+	return f.planGoal(ctx, g, seen)
 }
 
 // Scale sets the number of web nodes. New ones get what the others run, whatever has changed in the project.
