@@ -73,6 +73,7 @@ func badDumps(f *fleet) {
 		strings.Replace(mysql, "(2,'',", "(0,'',", 1):            "table notes has rows with the same unique key",
 		mysql + "USE other;":                                     "more than one database",
 		mysql + "DELETE FROM mysql.global_priv;":                 "denied",
+		mysql + "UPDATE user SET email = '';":                    "doesn't exist",
 		"":                                                       "creates no table",
 	} {
 		r := f.piped(dump, "db", "import", "-", "--yes")

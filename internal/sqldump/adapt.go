@@ -39,16 +39,26 @@ func unqualified(ts tokens, database string) (kept tokens) {
 	}
 	alsoTable := false
 	for i := range ts {
-		alsoTable = alsoTable || names(i) && !ts.at(i+1).is(".") && ts.at(i-1).is("FROM", "JOIN", "UPDATE", "INTO", "AS", "(", ",")
+		bareAlias := ts.at(i-1).is(")") || ts.at(i-2).is("FROM", "JOIN", "UPDATE", "(", ",", ".") // as in FROM shops shop
+		alsoTable = alsoTable || names(i) && !ts.at(i+1).is(".") && (bareAlias || ts.at(i-1).is("FROM", "JOIN", "UPDATE", "INTO", "AS", "(", ","))
 	}
 	for i := 0; i < len(ts); i++ {
 		t := ts[i]
-		if names(i) && ts.at(i+1).is(".") && i+2 < len(ts) && (!alsoTable || ts.at(i+3).is(".", "(") || ts.at(i-1).is("FROM", "JOIN", "UPDATE", "INTO")) {
+		if names(i) && ts.at(i+1).is(".") && i+2 < len(ts) && (!alsoTable || ts.at(i+3).is(".", "(") || introducesTable(ts[:i])) {
 			i, t.text = i+2, ts[i+2].text
 		}
 		kept = append(kept, t)
 	}
 	return kept
+}
+
+// introducesTable reports whether a table or a sequence comes next. A view's joins are printed in parentheses.
+func introducesTable(before tokens) bool {
+	last := len(before) - 1
+	for before.at(last).is("(") {
+		last--
+	}
+	return before.at(last).is("FROM", "JOIN", "UPDATE", "INTO", "NEXTVAL")
 }
 
 // forMariaDB rewrites what MySQL 8 allows in a table and MariaDB does not.

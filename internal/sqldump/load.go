@@ -134,7 +134,7 @@ func (l *loader) run(s statement) error {
 		l.set(s.line, ts)
 	case first.is("USE") || first.is("CREATE", "ALTER", "DROP") && second.is("DATABASE", "SCHEMA"):
 		return l.aboutDatabase(s.line, ts)
-	case first.is("GRANT", "REVOKE", "FLUSH", "CHANGE") || second.is("USER", "ROLE", "SLAVE", "REPLICA"):
+	case first.is("GRANT", "REVOKE", "FLUSH", "CHANGE") || !first.is("UPDATE", "TRUNCATE", "DELETE") && second.is("USER", "ROLE", "SLAVE", "REPLICA"):
 		l.notes.add("statements about logins and replication are skipped; the app gets its own login")
 	case first.is("CREATE", "ALTER", "DROP") && second.is("TABLE"):
 		l.define(s.line, ts)

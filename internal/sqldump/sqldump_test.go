@@ -95,6 +95,8 @@ func TestADatabaseLosesItsName(t *testing.T) {
 	for text, want := range map[string]string{
 		"DEFAULT nextval(`shop`.`sq`) COMMENT 'shop.x'":             "DEFAULT nextval(`sq`) COMMENT 'shop.x'",
 		"TRIGGER a ON shop.t INSERT INTO shop.log SET b = t.shop":   "TRIGGER a ON t INSERT INTO log SET b = t.shop",
+		"SELECT shop.id FROM (shop.shops shop JOIN shop.t o)":       "SELECT shop.id FROM (shops shop JOIN t o)",
+		"TABLE t (id int DEFAULT nextval(shop.sq), shop int)":       "TABLE t (id int DEFAULT nextval(sq), shop int)",
 		"SELECT shop.id, shop.t.a, other.t.a FROM shop JOIN shop.t": "SELECT shop.id, t.a, other.t.a FROM shop JOIN t",
 	} {
 		if got := unqualified(lex(text), "shop").String(); got != want {
