@@ -53,6 +53,7 @@ func TestWordPress(t *testing.T) {
 
 	f.write("public/hello.php", `<?php echo "hello from ", getenv("RELEASE"), " with ", ini_get("opcache.memory_consumption"), " and ", ini_get("opcache.max_accelerated_files");`)
 	f.run("db", "export", "public/blog.sql.gz")
+	f.write("public/blog.sql.zip", "as phpMyAdmin packs it")
 	// The user's own setting wins, and a PHP that is slow to start is waited for, although nginx could answer the health check.
 	f.write("public/well.txt", "well")
 	f.write("primetime.yaml", strings.Replace(string(must(os.ReadFile(f.path("primetime.yaml")))), "\napp:\n", "\napp:\n  health: /well.txt\n", 1))
@@ -60,6 +61,7 @@ func TestWordPress(t *testing.T) {
 		printf '#!/bin/sh\nsleep 1; exec %s "$@"\n' /usr/sbin/php-fpm* >/tmp/slow; install /tmp/slow /usr/sbin/php-fpm99`)
 	f.run("deploy", "--version", "2.0")
 	v.expect(http.StatusNotFound, http.MethodGet, "/blog.sql.gz", "")
+	v.expect(http.StatusNotFound, http.MethodGet, "/blog.sql.zip", "")
 	equal(t, "the new script", v.get("/hello.php").body, "hello from 2.0 with 256 and 7000")
 	contains(t, f.visitor().get("/").body, "Curtain up")
 	contains(t, f.run("exec", "web", "--", "find /srv/app/current/public/wp-content/uploads/ -type f"), "programme.txt")
