@@ -102,12 +102,14 @@ func (s Situation) Earliest(teardown config.TimedStep) time.Time {
 	return teardown.At
 }
 
-// current returns the latest scale step whose time has come, and whether it raises the count that went before.
+// current returns the latest scale step whose time has come, and whether it raises the count that went before. One
+// that repeats the count may lead into an airing, and so counts as raising it, unless it is the last.
 func (s Situation) current() (step config.TimedStep, raises bool) {
 	planned := s.Config.Web.Nodes
-	for _, next := range s.Steps() {
-		if !next.Down && !next.At.After(s.Now) {
-			step, raises, planned = next, next.Scale >= planned, next.Scale
+	scalings := slices.DeleteFunc(slices.Clone(s.Steps()), func(step config.TimedStep) bool { return step.Down })
+	for i, next := range scalings {
+		if !next.At.After(s.Now) {
+			step, raises, planned = next, next.Scale > planned || next.Scale == planned && i < len(scalings)-1, next.Scale
 		}
 	}
 	return step, raises

@@ -63,6 +63,10 @@ func TestDecisions(t *testing.T) {
 		{"22:00", func(s *Situation) { warned("21:00")(s); s.Traffic.Requests = 500 }, "defer 0 the site is busy"},
 		{"22:00", func(s *Situation) { warned("21:00")(s); s.Late = []string{Key(s.Steps()[4])} }, "nothing 0"},
 		{"21:30", nil, "scale 3"},
+		{"10:00", func(s *Situation) { s.Web, s.Config.Web.Nodes = 30, 20 }, "scale 30"},
+		{"10:00", func(s *Situation) {
+			s.Web, s.Config.Web.Nodes, s.Config.Event.Schedule = 30, 20, []config.EventStep{{At: "2027-03-05 10:00", Scale: 20}}
+		}, "scale 20"},
 		{"21:30", func(s *Situation) { s.Closed = true }, "warn 0"}, // a closed site refuses to scale, for ever
 		{"09:00", auto(4, 50), "autoscale 6"},
 		{"09:00", auto(9, 50), "autoscale 10"},
