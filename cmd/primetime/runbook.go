@@ -110,6 +110,8 @@ func (s suggestion) advice(status fleet.Status) string {
 		return "runbook run " + s.arguments()
 	case s.Subject == health.Closed:
 		return "reopen   # unless the site has moved"
+	case s.Subject == health.Backup:
+		return "status   # which says why"
 	case s.Subject == health.OddNode && slices.ContainsFunc(status.Nodes, astray):
 		return "rollback " + status.Release + "   # unless a deploy is running"
 	case s.Subject == health.OddNode:

@@ -37,7 +37,9 @@ func (x *examiner) noteSymptoms(e *examination, remedy string, about func(health
 }
 
 func (x *examiner) nodes(_ context.Context, e *examination) error {
-	x.noteSymptoms(e, "see `primetime runbook suggest`", func(s health.Subject) bool { return s != health.Disk && s != health.Cron && s != health.Mail })
+	x.noteSymptoms(e, "see `primetime runbook suggest`", func(s health.Subject) bool {
+		return s != health.Disk && s != health.Cron && s != health.Mail && s != health.Backup
+	})
 	if x.status.Emergency {
 		e.note(NoGo, "run `primetime emergency off`", "the site is closed by the emergency page")
 	}

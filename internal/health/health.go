@@ -36,6 +36,7 @@ const (
 	Capacity     Subject = "capacity"
 	DatabaseNode Subject = "database-node"
 	Mail         Subject = "mail"
+	Backup       Subject = "backup"
 	// OddNode passes its probe, and still serves errors or the wrong release.
 	OddNode   Subject = "odd-node"
 	OtherNode Subject = "other-node"
@@ -46,7 +47,7 @@ const (
 
 // Subjects lists them all, in that order.
 func Subjects() []Subject {
-	return []Subject{Database, Disk, Balancer, Closed, App, Cron, WebNode, Capacity, DatabaseNode, Mail, OddNode, OtherNode, MoveIn, MoveBack}
+	return []Subject{Database, Disk, Balancer, Closed, App, Cron, WebNode, Capacity, DatabaseNode, Mail, Backup, OddNode, OtherNode, MoveIn, MoveBack}
 }
 
 // Symptom is one thing that is wrong.
@@ -179,6 +180,7 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 		explained := ailing(l) && (widespread || excused || full)
 		note(full, Disk, l.Name, "%s has only %s free", vitals.Disk.Path, humanize.Bytes(vitals.Disk.Free))
 		note(vitals.StuckMail > 0, Mail, l.Name, "%d mails cannot be delivered", vitals.StuckMail)
+		note(l.Facts.Database.BackupProblem != "", Backup, "", "the last scheduled backup on %s failed", l.Name)
 		if l.Halted(closed) {
 			continue
 		}

@@ -48,6 +48,7 @@ func TestSymptomsNameTheCauseAndNotItsEffects(t *testing.T) {
 			fail(f, 0)
 			f[2].Facts.Vitals.StuckMail, f[3].Facts.Balancer.Switches = 1, map[nodeapi.SwitchName]bool{nodeapi.Teardown: true}
 		},
+		"backup":       func(f Fleet) { f[4].Facts.Database.BackupProblem = "the key has expired" },
 		"capacity":     func(f Fleet) { f[0].Facts.Vitals.Queued = 6 },
 		"mail s-web-3": func(f Fleet) { f[2].Facts.Units[nodeapi.MailUnit] = nodeapi.Stopped },
 	} {
