@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/room"
@@ -108,8 +109,8 @@ var balancers = topology.Group{Role: topology.Balancer}
 func (n Node) room() nodeapi.Service {
 	settings := nodeapi.RoomConfig{
 		Terms: n.Config.RoomTerms(), Self: n.Address, TicketKey: []byte(n.Seed.Password("room ticket")), Pages: map[room.State]string{},
-		MaxUpload: int64(n.Config.App.MaxUpload),
-		Peers:     slices.DeleteFunc(n.addresses(balancers), func(address string) bool { return address == n.Address }),
+		MaxUpload: int64(n.Config.App.MaxUpload), PageRefresh: time.Duration(n.retryAfter()) * time.Second,
+		Peers: slices.DeleteFunc(n.addresses(balancers), func(address string) bool { return address == n.Address }),
 	}
 	for _, state := range append(room.States(), room.Unsent) {
 		settings.Pages[state] = n.waitingPage(state)

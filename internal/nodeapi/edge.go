@@ -70,6 +70,8 @@ type RoomConfig struct {
 	Key         []byte                `json:"key"`
 	Pages       map[room.State]string `json:"pages"`
 	MaxUpload   int64                 `json:"max_upload"`
+	// PageRefresh is how often the emergency page asks again.
+	PageRefresh time.Duration `json:"page_refresh"`
 }
 
 // RoomView is a room as one balancer sees it.

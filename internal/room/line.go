@@ -11,6 +11,8 @@ const (
 	MaxLine = 5_000_000
 	// Step is how often a Line is to be told the time.
 	Step = 100 * time.Millisecond
+	// SafeAbsence is the longest that a visitor who does not poll may be told to stay away.
+	SafeAbsence = ticketLife / 2
 
 	fastestPoll, slowestPoll = time.Second, 30 * time.Second
 	// ticketLife is how late a poll may be, as from a phone that slept, and still keep its place.
@@ -56,7 +58,8 @@ type Line struct {
 	called map[int64]place // numbers up to Serving, whose holders are expected
 	drawn  []int
 
-	counted              Instant
+	detour               time.Duration // the policy's, at the last census
+	counted, excused     Instant
 	present, calledSince int
 }
 
@@ -104,11 +107,12 @@ func (l *Line) open(now Instant) {
 // within the lead. One who does not come stops being expected, so the next is called in that place.
 func (l *Line) Tick(now Instant) {
 	l.open(now)
-	if now-l.counted >= time.Second {
+	if now-l.counted >= time.Second || l.detour != l.Policy.Detour {
+		l.excuse(now)
 		l.census(now)
 	}
 	maps.DeleteFunc(l.called, func(_ int64, p place) bool { return p.due+patience < now })
-	if l.Policy.state(now) != Waiting {
+	if l.Policy.state(now) != Waiting || l.detour > 0 {
 		return
 	}
 	first := now
@@ -132,6 +136,27 @@ func (l *Line) Tick(now Instant) {
 	}
 }
 
+// excuse keeps the places of those whose polls have met the emergency page since the last census.
+func (l *Line) excuse(now Instant) {
+	detour := max(l.detour, l.Policy.Detour)
+	if l.detour = l.Policy.Detour; detour == 0 {
+		return
+	}
+	for i, p := range l.places {
+		if p.due <= now && p.due+3*patience >= l.counted {
+			l.places[i].due, l.excused = p.due+detour, now
+		}
+	}
+}
+
+// lapsed does not count the time for which the site was closed against a ticket that is still in line.
+func (l *Line) lapsed(now Instant, ticket Ticket) bool {
+	if ticket.Number > l.Serving {
+		return now > max(ticket.Due, l.excused)+ticketLife
+	}
+	return now > ticket.Due+ticketLife
+}
+
 // census counts only those who still poll, so that people who left do not swell the estimates.
 func (l *Line) census(now Instant) {
 	l.counted, l.present, l.calledSince = now, 0, 0
@@ -146,7 +171,7 @@ func (l *Line) census(now Instant) {
 func (l *Line) Ask(now Instant, ticket Ticket) Verdict {
 	l.open(now)
 	state, used := l.Policy.state(now), l.ledger.used[ticket.ID]
-	if now > ticket.Due+ticketLife || used.delivered || used.tries >= maxTries {
+	if l.lapsed(now, ticket) || used.delivered || used.tries >= maxTries {
 		ticket, used = Ticket{}, use{}
 	}
 	if ticket.ID == 0 {

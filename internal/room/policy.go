@@ -85,7 +85,9 @@ type Orders struct {
 // Policy is the terms as the orders leave them.
 type Policy struct {
 	Terms
-	Halt      State // Paused, SoldOut or empty
+	Halt State // Paused, SoldOut or empty
+	// Detour is set while the site is closed. A poll then meets the emergency page, and is back this much later.
+	Detour    time.Duration
 	perSecond float64
 }
 
@@ -97,7 +99,7 @@ func (o Orders) Policy(terms Terms) Policy {
 	if o.Replaces.Opens == terms.Opens {
 		terms.Opens = 0
 	}
-	return Policy{terms, o.Halt, terms.Rate.PerSecond()}
+	return Policy{Terms: terms, Halt: o.Halt, perSecond: terms.Rate.PerSecond()}
 }
 
 func (p Policy) state(now Instant) State {

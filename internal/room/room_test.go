@@ -210,6 +210,29 @@ func TestAHaltedRoomRestartsAtOnce(t *testing.T) {
 	}
 }
 
+func TestTheLineKeepsItsOrderBehindTheEmergencyPage(t *testing.T) {
+	const refresh = 30 * time.Second
+	for _, closure := range []time.Duration{300 * time.Millisecond, 4 * time.Second, 45 * time.Second, 25 * time.Minute} {
+		w := newWorld(Terms{Rate: "10/s"}, roomtest.Crowd(2000, 100, 1))
+		w.run(40 * time.Second)
+		w.line.Policy.Detour = refresh
+		for end := w.now + closure; w.now < end; w.now += beat {
+			if w.now%Step == 0 {
+				w.line.Tick(w.now)
+			}
+			w.polls[w.now+refresh] = append(w.polls[w.now+refresh], w.polls[w.now]...)
+			delete(w.polls, w.now)
+		}
+		w.line.Policy.Detour = 0
+		w.run(40*time.Second + closure + refresh + 165*time.Second)
+		// Those who were at the door as it closed are let in whenever they come back.
+		behind := slices.DeleteFunc(w.visits, func(v roomtest.Visit) bool { return v.Arrived < 5*time.Second })
+		if overtaken := roomtest.Judge(behind, 10).Overtaken; overtaken > 5*time.Second || w.left > 0 {
+			t.Errorf("after %s, someone is overtaken by %s, and %d still wait", closure, overtaken, w.left)
+		}
+	}
+}
+
 func TestOneTicketAdmitsNoCrowd(t *testing.T) {
 	for delivered, want := range map[bool]int{true: 1, false: maxTries} {
 		ledger := &Ledger{}

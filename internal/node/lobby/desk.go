@@ -84,7 +84,7 @@ func (d *desk) obey(orders room.Orders) {
 }
 
 // tick returns what must survive a restart.
-func (d *desk) tick(ctx context.Context, config nodeapi.RoomConfig, orders room.Orders) saved {
+func (d *desk) tick(ctx context.Context, config nodeapi.RoomConfig, orders room.Orders, siteClosed bool) saved {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.obey(orders)
@@ -105,6 +105,9 @@ func (d *desk) tick(ctx context.Context, config nodeapi.RoomConfig, orders room.
 		}
 	}
 	policy := d.orders.Policy(config.Terms)
+	if siteClosed {
+		policy.Detour = config.PageRefresh
+	}
 	if d.line == nil && d.isNext() {
 		d.reign, d.line = Reign{d.reign.Term + 1, config.Self}, room.Take(now(), d.head, d.ledger, policy)
 		log.Printf("this balancer leads the room, for term %d", d.reign.Term)

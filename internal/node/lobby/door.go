@@ -94,6 +94,9 @@ func turnAway(w http.ResponseWriter, r *http.Request, verdict room.Verdict, page
 	}
 	header.Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
+	if shown == room.Unsent { // its page tells the visitor when to come back, and does not poll
+		verdict.Wait = min(verdict.Wait, room.SafeAbsence)
+	}
 	page := strings.ReplaceAll(pages[shown], nodeapi.MinutesBlank, strconv.Itoa((verdict.Seconds()+59)/60))
 	_, _ = io.WriteString(w, strings.ReplaceAll(page, nodeapi.AheadBlank, strconv.Itoa(verdict.Ahead)))
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/rpc"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -57,12 +58,19 @@ func Run(ctx context.Context) error {
 				}
 			}
 			orders, _ := system.ReadJSON[room.Orders](ordersFile) // there may be none
-			latest.Store(new(d.tick(context.WithoutCancel(ctx), config, orders)))
+			latest.Store(new(d.tick(context.WithoutCancel(ctx), config, orders, siteClosed())))
 		}
 	}()
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	<-ctx.Done()
 	return server.Shutdown(context.WithoutCancel(ctx))
+}
+
+func siteClosed() bool {
+	return slices.ContainsFunc(nodeapi.SwitchNames(), func(name nodeapi.SwitchName) bool {
+		file, err := os.Stat(name.File())
+		return err == nil && file.Size() > 0
+	})
 }
 
 func (d *desk) listen() (*http.Server, error) {
