@@ -98,6 +98,9 @@ func TestDrillRunbooks(t *testing.T) {
 		equal(f.t, "the mail's recipient", f.awaitMail(5*time.Second, "queueing").To[0], "oncall@example.com")
 		f.expect(0, words("runbook run site-overloaded --dry-run"), "from 2 web nodes")
 		f.expect(3, words("runbook run site-overloaded"), "pass --yes")
+		f.run("scale", "1")
+		f.expect(3, words("runbook run site-overloaded"), "from 1 web nodes") // the run that stopped has an old count
+		f.run("scale", "2")
 		f.cure("site-overloaded")
 		f.expectShape(1, 4, 3)
 		hook.await(f.t, "Resolved: ")

@@ -43,6 +43,8 @@ type Progress struct {
 	Passed   []string `json:"passed"`
 	Acted    []string `json:"acted"`
 	Finished bool     `json:"finished"`
+	// Left has some of the variables as they were when the run stopped.
+	Left map[string]string `json:"left,omitempty"`
 }
 
 // Runner runs one runbook.
@@ -99,13 +101,27 @@ func (r *Runner) key(index int) string { return fmt.Sprintf("%d. %s", index+1, r
 
 // HasUsed reports whether a step that has acted, and passed, names a variable.
 func (r *Runner) HasUsed(name string) bool {
-	names := regexp.MustCompile(`\$\{?` + regexp.QuoteMeta(name) + `\b`)
 	for i, step := range r.Steps {
-		if slices.Contains(r.Passed, r.key(i)) && slices.Contains(r.Acted, r.key(i)) && slices.ContainsFunc(step.Blocks, func(block Block) bool { return names.MatchString(block.Text) }) {
+		if slices.Contains(r.Passed, r.key(i)) && slices.Contains(r.Acted, r.key(i)) && step.names(name) {
 			return true
 		}
 	}
 	return false
+}
+
+// Overtaken reports whether a variable that the runbook names has changed since the run stopped.
+func (r *Runner) Overtaken(now map[string]string) bool {
+	for name, left := range r.Left {
+		if now[name] != left && slices.ContainsFunc(r.Steps, func(step Step) bool { return step.names(name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s Step) names(variable string) bool {
+	reference := regexp.MustCompile(`\$\{?` + regexp.QuoteMeta(variable) + `\b`)
+	return slices.ContainsFunc(s.Blocks, func(block Block) bool { return reference.MatchString(block.Text) })
 }
 
 // Run carries on from the first step that has not passed.

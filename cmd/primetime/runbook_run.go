@@ -16,6 +16,7 @@ import (
 
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/fleet"
+	"github.com/primetime-cli/primetime/internal/health"
 	"github.com/primetime-cli/primetime/internal/operator"
 	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/runbooks"
@@ -25,7 +26,7 @@ import (
 const resumableFor = 12 * time.Hour
 
 func (c *cli) runRunbook() *cobra.Command {
-	var dry, restart, discard bool
+	var dry, restart, resume, discard bool
 	command := &cobra.Command{
 		Use: "run RUNBOOK [INPUT=VALUE...]", Short: "Follow a runbook, or go on with one that stopped", Args: cobra.MinimumNArgs(1),
 		Example: "  primetime runbook run site-overloaded --dry-run\n  primetime runbook run web-node-lost NODE=web-3",
@@ -38,7 +39,7 @@ func (c *cli) runRunbook() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := c.startOrResume(ctx, f, r, given, restart); err != nil {
+			if err := c.startOrResume(ctx, f, r, given, restart, resume); err != nil {
 				return err
 			}
 			maps.Copy(r.Values, given)
@@ -66,14 +67,25 @@ func (c *cli) runRunbook() *cobra.Command {
 	}
 	command.Flags().BoolVar(&dry, "dry-run", false, "show the steps, and run nothing")
 	command.Flags().BoolVar(&restart, "restart", false, "start from the first step, even if a run has stopped halfway")
+	command.Flags().BoolVar(&resume, "resume", false, "go on with a run that has stopped, however old it is")
+	command.MarkFlagsMutuallyExclusive("restart", "resume")
 	discardFlag(command, &discard)
 	return command
 }
 
 // startOrResume takes a stopped run up only if it is of the same incident.
-func (c *cli) startOrResume(ctx context.Context, f *fleet.Fleet, r *runbooks.Runner, given map[string]string, restart bool) error {
+func (c *cli) startOrResume(ctx context.Context, f *fleet.Fleet, r *runbooks.Runner, given map[string]string, restart, resume bool) error {
+	marks, err := f.RunbookMarks()
+	if err != nil {
+		return err
+	}
+	unfinished := !restart && !r.Finished && r.Values != nil
+	stopped := unfinished && (resume || time.Since(r.Began) < resumableFor && !r.Overtaken(marks))
+	if moves := slices.Contains(r.Treats, health.MoveIn) || slices.Contains(r.Treats, health.MoveBack); moves && unfinished && !stopped && len(r.Acted) > 0 {
+		return fault.Refused("the run of %s has acted, and is not finished. To go on from where it stopped, pass --resume. "+
+			"--restart loads the data again, over any order that its target has taken since", r.Began.Local().Format(time.DateTime))
+	}
 	status, node := f.Diagnosis(ctx), given["NODE"]
-	stopped := !restart && !r.Finished && time.Since(r.Began) < resumableFor
 	for _, symptom := range status.Symptoms {
 		if slices.Contains(r.Treats, symptom.Subject) && given["NODE"] == "" && (node == "" || stopped && symptom.Node == r.Values["NODE"]) {
 			node = symptom.Node
@@ -148,7 +160,7 @@ func (c *cli) runner(ctx context.Context, f *fleet.Fleet, name string) (*runbook
 			if entry.Text = withoutPassword(entry.Text); f.Gone() {
 				return
 			}
-			if err := errors.Join(f.SaveRunbookProgress(book.Name, progress), f.Note(entry)); err != nil {
+			if err := errors.Join(f.SaveRunbookProgress(book.Name, progress, entry.Outcome), f.Note(entry)); err != nil {
 				c.progress.Warn("the timeline was not written: " + err.Error()) // which must not stop the cure
 			}
 		},

@@ -60,8 +60,22 @@ func (f *Fleet) RunbookProgress(name string) (progress runbooks.Progress, err er
 	return progress, err
 }
 
+// RunbookMarks are the inputs that a person may change between two tries. They are read afresh, since a runbook's
+// commands change them too.
+func (f *Fleet) RunbookMarks() (map[string]string, error) {
+	var fresh record
+	orders, err := f.roomOrders()
+	err = errors.Join(err, f.store.Require(recordFile, &fresh))
+	return map[string]string{"WEB_NODES": strconv.Itoa(fresh.Web), "RELEASE": fresh.Settings.Release.Version, "ROOM_RATE": string(orders.Rate)}, err
+}
+
 // SaveRunbookProgress keeps it in the store, so that a colleague can take a run up.
-func (f *Fleet) SaveRunbookProgress(name string, progress runbooks.Progress) error {
+func (f *Fleet) SaveRunbookProgress(name string, progress runbooks.Progress, outcome runbooks.Outcome) (err error) {
+	if progress.Left = nil; outcome == runbooks.Stopped {
+		if progress.Left, err = f.RunbookMarks(); err != nil {
+			progress.Left = nil
+		}
+	}
 	return f.store.Save("runbook-"+name, progress)
 }
 
