@@ -112,3 +112,30 @@ func onCloud(t *testing.T, kind config.ProviderKind, widest int) {
 	same(t, "what the account has", world.Things(), empty)
 	t.Logf("%+v", world.Stats())
 }
+
+// TestDrillServersThatNobodyRecorded is about servers that could bill unseen.
+func TestDrillServersThatNobodyRecorded(t *testing.T) {
+	l := newLab(t)
+	world := cloudtest.Start(t, config.Hetzner, l.listen("127.0.0.1:0"), l.machines(), cloudtest.Conditions{Quota: 10})
+	other := cloudtest.Start(t, config.Hetzner, l.listen("127.0.0.1:0"), l.machines(), cloudtest.Conditions{})
+	empty := world.Things()
+	f := newProbe(t, "bill", smallest+"provider: {kind: hetzner}\n")
+	f.lab, f.env = l, world.Env
+	f.up()
+
+	world.Set(func(c *cloudtest.Conditions) { c.Slow = "web" })
+	scale := f.command("scale", "3")
+	check(t, scale.Start())
+	eventually(t, time.Minute, "the orders", func() bool { return len(world.Servers()) == 5 })
+	check(t, scale.Process.Signal(os.Interrupt))
+	_ = scale.Wait()
+	world.Set(func(c *cloudtest.Conditions) { c.Slow = "" })
+	f.run("scale", "1")
+	equal(t, "servers after an interrupted scale-out is taken back", len(world.Servers()), 3)
+
+	f.env = other.Env
+	f.expect(3, words("down --yes --discard-data"), "another account")
+	f.env = world.Env
+	f.run("down", "--yes")
+	same(t, "what the account has", world.Things(), empty)
+}

@@ -109,4 +109,6 @@ func TestStagingSharesNothingButTheConfig(t *testing.T) {
 	equal(t, "production's orders", strings.Join(f.events("order"), " "), "real")
 	equal(t, "production's log knows of staging", strings.Contains(f.run("audit"), "emergency"), false)
 	equal(t, "fleets with keys of their own", len(f.ids), 2)
+	f.expect(2, words("-e staging node replace web-9"), "`primetime -e staging status`")
+	contains(t, f.run("-e", "staging", "down", "--yes"), "backups/twin.staging-2")
 }

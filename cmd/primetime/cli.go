@@ -161,7 +161,7 @@ func (c *cli) report(result any, text func(w io.Writer)) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	_, err := io.WriteString(c.out, regexp.MustCompile(`(?m) +$`).ReplaceAllString(aligned.String(), ""))
+	_, err := io.WriteString(c.out, regexp.MustCompile(`(?m) +$`).ReplaceAllString(c.aim(aligned.String()), ""))
 	return err
 }
 
@@ -184,6 +184,15 @@ func (c *cli) invocation() string {
 		words = append(words, "-e", c.environment)
 	}
 	return shell.Join(words...)
+}
+
+// aim puts the environment into the commands that a text advises, which would otherwise mean production.
+func (c *cli) aim(text string) string {
+	if c.environment == store.DefaultEnvironment {
+		return text
+	}
+	aimed := "`primetime -e " + shell.Join(c.environment) + " "
+	return strings.NewReplacer("`primetime -", "`primetime -", "`primetime ", aimed).Replace(text)
 }
 
 func onTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }

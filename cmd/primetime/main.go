@@ -45,7 +45,10 @@ func (c *cli) root() *cobra.Command {
 		Use:     "primetime",
 		Short:   "Take an ordinary web app through a known traffic spike",
 		Version: version.Primetime, SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) { c.started = true },
+		PersistentPreRun: func(*cobra.Command, []string) {
+			c.started = true
+			c.progress.Reword(c.aim)
+		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&c.file, "file", "f", defaultFile, "the config `FILE`")

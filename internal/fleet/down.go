@@ -16,6 +16,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/internal/userfs"
 	"github.com/primetime-cli/primetime/internal/wait"
@@ -33,7 +34,7 @@ type DownOptions struct {
 
 // Down saves the fleet's data, proves the copy, and only then destroys the fleet.
 func (f *Fleet) Down(ctx context.Context, options DownOptions) (Saved, error) {
-	if err := f.checkSaved(ctx, options); err != nil {
+	if err := errors.Join(f.checkSaved(ctx, options), f.refuseOtherAccount(ctx)); err != nil {
 		return Saved{}, err
 	}
 	if state := f.state(); state.Teardown == nil {
@@ -162,10 +163,15 @@ func (f *Fleet) backupDir(dir string) (string, error) {
 	return dir, cmp.Or(userfs.MkdirIgnored(dir, release.BackupPattern), userfs.MkdirIgnored(dir, release.AccountPattern))
 }
 
+// backupPrefix keeps staging's data from being taken for production's.
+func (f *Fleet) backupPrefix() string {
+	return strings.TrimSuffix(f.Name()+"."+f.access.Location.Environment, "."+store.DefaultEnvironment)
+}
+
 // createBackup takes a word for the name of a backup that is not of the whole fleet.
 func (f *Fleet) createBackup(dir, subject string) (writer *backup.Writer, err error) {
 	if dir, err = f.backupDir(dir); err == nil {
-		path := filepath.Join(dir, backup.Name(strings.TrimSuffix(f.Name()+"-"+subject, "-"), time.Now()))
+		path := filepath.Join(dir, backup.Name(strings.TrimSuffix(f.backupPrefix()+"-"+subject, "-"), time.Now()))
 		writer, err = backup.Create(path, f.store.ID, backup.Manifest{Fleet: f.Name(), Release: f.Release()})
 	}
 	if err != nil {

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/internal/wait"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -144,12 +146,19 @@ func (p *planner) planMachines(ctx context.Context) error {
 		return err
 	}
 	changes, err := p.stack.Preview(ctx, p.layout(p.settings, p.staying))
+	abandoned := slices.DeleteFunc(slices.Clone(p.record.Ordered), func(spec stacks.MachineSpec) bool {
+		_, recorded := p.Inventory().Find(spec.Name)
+		return recorded || slices.Contains(p.staying, spec.Node)
+	})
+	for _, spec := range abandoned {
+		changes = append(changes, stacks.Change{Action: stacks.Delete, Name: spec.Name})
+	}
 	if err != nil || len(changes) == 0 {
 		return err
 	}
 	a, fleet := &p.arrivals, p.fleet()
 	a.made, a.ended = map[string]chan struct{}{}, make(chan struct{})
-	for _, change := range changes {
+	for _, change := range changes[:len(changes)-len(abandoned)] {
 		a.made[change.Name] = make(chan struct{})
 		if !slices.ContainsFunc(adding, func(spec stacks.MachineSpec) bool { return spec.Name == change.Name && !fleet.Named(spec.Node) }) {
 			a.common = append(a.common, change.Name)
@@ -159,14 +168,43 @@ func (p *planner) planMachines(ctx context.Context) error {
 		Node: "stack", Text: describeChanges(changes), Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),
 		Run: func(ctx context.Context, _ plan.Say) error {
 			defer close(a.ended)
-			err := p.provisionTelling(ctx, func(name string) {
-				if made := a.made[name]; made != nil {
-					close(made)
-				}
-			}, p.settings, p.staying)
-			a.failed = err != nil
-			return err
+			err := p.update(func(r *record) { r.Ordered = slices.Concat(abandoned, adding) })
+			if err == nil {
+				err = p.provisionTelling(ctx, func(name string) {
+					if made := a.made[name]; made != nil {
+						close(made)
+					}
+				}, p.settings, p.staying)
+			}
+			if a.failed = err != nil; a.failed {
+				return err
+			}
+			return p.cancelOrders(ctx, abandoned)
 		},
 	})
+	return nil
+}
+
+// cancelOrders deletes the machines that an interrupted command ordered, and this one does not want.
+func (f *Fleet) cancelOrders(ctx context.Context, abandoned []stacks.MachineSpec) error {
+	if err := wait.Each(abandoned, func(spec stacks.MachineSpec) error { return about(spec.Name, f.provider.Machines().Delete(ctx, spec)) }); err != nil {
+		f.warn("these may still be billed, until the next `primetime scale` or `primetime up`: %v", err)
+		return nil
+	}
+	return f.update(func(r *record) { r.Ordered = nil })
+}
+
+// refuseOtherAccount keeps an empty listing from passing for a finished teardown.
+func (f *Fleet) refuseOtherAccount(ctx context.Context) error {
+	listing, cancel := context.WithTimeout(ctx, look)
+	defer cancel()
+	if found, err := f.provider.Discover(listing); err == nil && len(found) == 0 {
+		seen := f.survey(ctx, glance, f.Inventory().Machines)
+		for name := range seen {
+			if seen.answers(name) {
+				return fault.Refused("%s is running, yet the provider lists no server of this fleet, so these keys are for another account or project; use the ones that made it", name)
+			}
+		}
+	}
 	return nil
 }

@@ -35,6 +35,8 @@ type record struct {
 	// Incarnations counts how often each name has been used, so that a replacement gets a new host key.
 	Incarnations map[string]int `json:"incarnations"`
 	Drained      []string       `json:"drained"`
+	// Ordered machines may exist, and bill, without the stack knowing: it records one only once it has booted.
+	Ordered []stacks.MachineSpec `json:"ordered,omitempty"`
 	// Retired nodes hold nothing any more, and only await deletion.
 	Retired []string `json:"retired"`
 	// Formed lists the clusters that have existed, by label, so that an empty one is never started in their place.
@@ -74,8 +76,10 @@ type record struct {
 // settings is what `up` or `deploy` last put on the nodes. Other commands work from it, so that edits in the project never
 // reach the fleet by way of a `scale`.
 type settings struct {
-	Config        config.Config     `json:"config"`
-	Secrets       map[string]string `json:"secrets"`
+	Config  config.Config     `json:"config"`
+	Secrets map[string]string `json:"secrets"`
+	// Earlier is set while the live release has other secrets than these, which mail, alerts and backups keep using.
+	Earlier       *earlierSecrets   `json:"earlier_secrets,omitempty"`
 	EmergencyPage []byte            `json:"emergency_page"`
 	MailCA        []byte            `json:"mail_ca"`
 	Edge          config.EdgeInputs `json:"edge"`
@@ -88,6 +92,18 @@ type settings struct {
 	// Baked is the release inside Image.
 	Baked   string  `json:"baked"`
 	Release Release `json:"release"`
+}
+
+type earlierSecrets struct {
+	Values map[string]string `json:"values"`
+}
+
+// appSecrets are the live release's.
+func (s settings) appSecrets() map[string]string {
+	if s.Earlier != nil {
+		return s.Earlier.Values
+	}
+	return s.Secrets
 }
 
 // Release is a build of the app.
@@ -128,7 +144,9 @@ type Saved struct {
 // cutOver reports whether DNS leads, or may lead, to the fleet.
 func (r record) cutOver() bool { return r.CDN != nil && r.CDN.CutOver }
 
-func (s settings) secretValues() []string { return slices.Collect(maps.Values(s.Secrets)) }
+func (s settings) secretValues() []string {
+	return slices.AppendSeq(slices.Collect(maps.Values(s.Secrets)), maps.Values(s.appSecrets()))
+}
 
 // state returns the record. Its slices and maps are never changed in place, so the copy is safe to keep.
 func (f *Fleet) state() record {

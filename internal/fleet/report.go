@@ -65,7 +65,7 @@ func (f *Fleet) Report(ctx context.Context) (report.Event, error) {
 // ReportPath is where a file of a kind goes by default: beside the backups, where git and releases leave it alone.
 func (f *Fleet) ReportPath(dir, kind string) (string, error) {
 	dir, err := f.backupDir(dir)
-	return filepath.Join(dir, strings.TrimSuffix(backup.Name(f.Name(), time.Now()), ".zip")+"-"+kind), err
+	return filepath.Join(dir, strings.TrimSuffix(backup.Name(f.backupPrefix(), time.Now()), ".zip")+"-"+kind), err
 }
 
 // saveAccount keeps the report and the nodes' logs. Neither is worth stopping a teardown for.

@@ -120,7 +120,7 @@ func (f *Fleet) goalOf(ctx context.Context, project *config.Project, options UpO
 	}
 	g.discard, g.reshapesData, g.prunesData, g.tendsEdge, g.reopens = options.Discard, true, true, true, true
 	g.web = state.webFor(project)
-	earlier, _ := fs.Glob(os.DirFS(project.Path(".")), release.BackupFolder+"/"+f.Name()+"-[0-9]*.primetime.zip")
+	earlier, _ := fs.Glob(os.DirFS(project.Path(".")), release.BackupFolder+"/"+f.backupPrefix()+"-[0-9]*.primetime.zip")
 	if f.store == nil && options.Restore == "" && len(earlier) > 0 {
 		f.warn("this fleet starts empty; to start from the last one's data, stop and run `primetime up --restore %s`", project.Path(slices.Max(earlier)))
 	}

@@ -69,10 +69,15 @@ func (p *Progress) Hide(secrets ...string) {
 			pairs = append(pairs, part, "[secret]")
 		}
 	}
+	p.Reword(strings.NewReplacer(pairs...).Replace)
+}
+
+// Reword passes everything shown from now on through a function.
+func (p *Progress) Reword(change func(string) string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	before, replacer := p.redact, strings.NewReplacer(pairs...)
-	p.redact = func(text string) string { return replacer.Replace(before(text)) }
+	before := p.redact
+	p.redact = func(text string) string { return change(before(text)) }
 }
 
 // Redact returns text without the secrets that Hide was given.
