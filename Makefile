@@ -52,7 +52,7 @@ test: build
 
 drills: build
 	@$(INSTALL_TOOLS) host test drills
-	SPECS=$(abspath $(SPECS)) $(GO_TEST) -p 1 -tags drills -run '^TestDrill$(DRILL)' -v -timeout 120m ./stacks/cloud ./e2e
+	SPECS=$(abspath $(SPECS)) $(GO_TEST) -p 1 -tags drills -run '^TestDrill$(DRILL)' -v -timeout 5h ./stacks/cloud ./e2e
 
 bench: build
 	@$(INSTALL_TOOLS) host test bench

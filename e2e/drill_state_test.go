@@ -103,3 +103,38 @@ func TestDrillABackupOfFormat1(t *testing.T) {
 	same(t, "orders", f.events("order"), []string{"first"})
 	same(t, "uploads", f.uploaded(), []string{"later", "photo"})
 }
+
+// TestDrillLostStateAndOldSecrets checks what must outlast a rollback, an emergency and a rebuilt state.
+func TestDrillLostStateAndOldSecrets(t *testing.T) {
+	hook := newWebhook(t)
+	settings := "  secrets: .env\n" + smallest + "waiting_room: {paths: [/buy], rate: 10/s}\nalerts: {webhook_secret: HOOK}\nprovider: {forward: [" + hook.forward + "]}\n"
+	f := newProbe(t, "lost", settings)
+	f.write(".env", "HOOK=http://hooks.test/revoked\n")
+	f.up()
+	f.write(".env", "HOOK=http://hooks.test/current\n")
+	f.run("deploy", "--all-at-once")
+	f.run("rollback")
+	const hookInUse = "grep -rhoE 'hooks.test/[a-z]+' /etc/primetime | sort -u"
+	equal(t, "the app's secret", f.asApp("web-1", "echo $HOOK"), "http://hooks.test/revoked")
+	equal(t, "the alerts' secret", f.sh("balancer-1", hookInUse), "hooks.test/current")
+	f.write(".env", "HOOK=http://hooks.test/mended\n")
+	f.up()
+	equal(t, "the alerts' secret after up", f.sh("balancer-1", hookInUse), "hooks.test/mended")
+	equal(t, "the release after up", f.status().Release, "0.0.0.1")
+
+	f.run("room", "rate", "12/m")
+	for range 8 {
+		_, _ = f.visitor().try(http.MethodGet, "/buy", "")
+	}
+	f.run("emergency", "on")
+	time.Sleep(15 * time.Second) // every poll is overdue by now
+	if room := decode[struct{ Waiting int }](t, f.run("room", "status", "--json")); room.Waiting < 4 {
+		t.Errorf("the line has %d behind the emergency page", room.Waiting)
+	}
+	f.run("emergency", "off")
+
+	f.run("room", "sold-out")
+	check(t, os.RemoveAll(f.path(".primetime")))
+	f.run("state", "recover")
+	contains(t, f.run("room", "rate", "5/s", "--json"), "sold-out")
+}

@@ -73,5 +73,14 @@ func TestDrillUnfinishedChanges(t *testing.T) {
 	f.up()
 	contains(t, f.ask("REDIS_URL", "LRANGE jobs 0 -1"), "first")
 	same(t, "orders", f.events("order"), []string{"kept"})
+
+	t.Log("a node that a failed up has left can be removed")
+	f.run("deploy", "--version", "4") // which ends the rollback
+	f.edit("bad-migration")
+	f.configure(settings + "memcached: {nodes: 1}\n")
+	f.expect(1, words("up"), "the migration is broken")
+	equal(t, "caches", len(f.status().role("memcached")), 1)
+	f.run("node", "replace", "memcached-1")
+	equal(t, "caches afterwards", len(f.status().role("memcached")), 0)
 	f.down()
 }

@@ -10,7 +10,7 @@ import (
 // Cron is for a web node that has a live release. The daemon reads its table at each tick, so it never restarts.
 func (n Node) Cron() nodeapi.Service {
 	table := nodeapi.CronConfig{
-		Timezone: n.Config.Event.Timezone, Deputy: n.Service == "" && !slices.Contains(n.Drained, n.Name),
+		Timezone: n.Config.Event.Timezone, Deputy: n.Service == "" && !slices.Contains(n.Drained, n.Name), GoneLive: !n.Standby,
 		Reports: nodeapi.Envelope{From: n.Config.Sender(), To: n.Config.ReportsTo()},
 	}
 	if !n.Config.Database.External {

@@ -33,12 +33,12 @@ func (n Node) environment() map[string]string {
 			env[name] = strings.Join(hosts, port+",") + port
 		}
 	}
-	maps.Copy(env, config.DatabaseVariables(cmp.Or(env["DATABASE_URL"], n.Secrets["DATABASE_URL"])))
+	maps.Copy(env, config.DatabaseVariables(cmp.Or(env["DATABASE_URL"], n.AppSecrets["DATABASE_URL"])))
 	env["DB_POOL"] = fmt.Sprint(n.Budget().Pool)
 	if bucket := n.Config.Uploads.Bucket; bucket != "" {
 		env["S3_BUCKET"], env["AWS_REGION"], env["AWS_ENDPOINT_URL"] = bucket, n.Config.S3.Region, n.Config.S3Endpoint()
 	}
 	maps.Copy(env, n.Config.App.Env)
-	maps.Copy(env, n.Secrets)
+	maps.Copy(env, n.AppSecrets)
 	return env
 }

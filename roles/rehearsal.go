@@ -47,12 +47,12 @@ func (n Node) Understudy(secrets map[string]string) nodeapi.Understudy {
 		return nodeapi.Understudy{Command: strings.Fields(fmt.Sprintf("memcached -u memcache -l %s -p %d -m %d -c 8192", n.Address, nodeapi.RehearsalMemcachedPort, n.MemoryMB/8))}
 	}
 	disguised := maps.Clone(secrets)
-	for name := range n.Secrets {
+	for name := range n.AppSecrets {
 		if _, given := secrets[name]; !given {
 			disguised[name] = n.Seed.Password("rehearsal " + name)
 		}
 	}
-	n.Secrets = disguised
+	n.AppSecrets = disguised
 	u := nodeapi.Understudy{Env: n.environment(), Relays: map[string]string{}, Worker: n.Config.App.Worker, BootTimeout: n.Config.Timeouts.Boot.D()}
 	door := func(outside string) string {
 		inside := fmt.Sprint("127.0.0.1:", 20000+len(u.Relays))

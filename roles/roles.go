@@ -27,21 +27,22 @@ func Packages() []string {
 
 // Fleet is what a node's files depend on, apart from the node itself.
 type Fleet struct {
-	Config        config.Config
-	Secrets       map[string]string
-	EmergencyPage []byte
-	MailCA        []byte
-	Edge          config.EdgeInputs
-	CDN           *cloudflare.Site
-	Seed          credentials.Seed
-	Machines      []Machine
-	Counts        topology.Counts // what the fleet is meant to have
-	Drained       []string
-	Outside       map[string]string // names that the provider resolves for the nodes
-	Public        map[string]string // each balancer's address for visitors
-	Routed        bool              // a balancer must take that address itself
-	Trusted       []string          // who may reach the inner ports
-	Metadata      bool              // the cloud serves a node's host key to whoever asks from it
+	Config config.Config
+	// AppSecrets are the release's. After a rollback they may be older than Secrets.
+	Secrets, AppSecrets map[string]string
+	EmergencyPage       []byte
+	MailCA              []byte
+	Edge                config.EdgeInputs
+	CDN                 *cloudflare.Site
+	Seed                credentials.Seed
+	Machines            []Machine
+	Counts              topology.Counts // what the fleet is meant to have
+	Drained             []string
+	Outside             map[string]string // names that the provider resolves for the nodes
+	Public              map[string]string // each balancer's address for visitors
+	Routed              bool              // a balancer must take that address itself
+	Trusted             []string          // who may reach the inner ports
+	Metadata            bool              // the cloud serves a node's host key to whoever asks from it
 	// Standby keeps the app from acting on the world: no cron, no worker, and its mail is caught.
 	Standby bool
 }

@@ -45,7 +45,7 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 	}
 	old, s := state.Settings, &g.settings
 	s.Config, s.Secrets, s.EmergencyPage, s.MailCA, s.Release.ID = project.Config, project.Secrets, project.EmergencyPage, project.MailCA, recipe.Release
-	s.Edge = project.Edge
+	s.Edge, s.Earlier = project.Edge, nil
 	f.access.Reporter.Hide(s.secretValues()...)
 	g.proposal = &proposal{recipe: recipe, project: s.bundle().fingerprint(), allAtOnce: options.AllAtOnce}
 	// `up` is also how a fleet is revived, so it must never bring back what was rolled back.
@@ -123,8 +123,8 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 	if err != nil {
 		return false, err
 	}
-	if !maps.Equal(target.Bundle.Secrets, g.settings.Secrets) {
-		f.warn("release %s had other secrets, which come back with it", target.Version)
+	if !maps.Equal(target.Bundle.Secrets, g.settings.appSecrets()) {
+		f.warn("release %s had other secrets, which the app gets back", target.Version)
 	}
 	g.settings.adopt(target.Bundle, target.Name)
 	f.access.Reporter.Hide(g.settings.secretValues()...)
@@ -178,12 +178,16 @@ func (f *Fleet) planGoal(ctx context.Context, g goal, seen survey) (*planner, er
 		return p, p.build(ctx)
 	}
 	// A spare node carries the new image first, so that capacity never drops and the old nodes have an heir.
+	plain := p
 	g.spares = map[topology.Group]bool{mainWeb: true}
 	for _, node := range stale {
 		g.spares[node.Group] = true
 	}
 	p = f.newPlanner(g, seen)
-	if err := p.build(ctx); err != nil {
+	if err := p.build(ctx); err != nil && g.proposal == nil && len(plain.mainInRotation()) > 0 { // the site must not stay closed for want of a spare
+		f.warn("%s has old packages or an old size, and needs `primetime node replace %[1]s`: %v", stale[0].Name, err)
+		return plain, plain.build(ctx)
+	} else if err != nil {
 		return nil, err
 	}
 	for _, node := range stale {

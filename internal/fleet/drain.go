@@ -14,6 +14,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/relay"
 	"github.com/primetime-cli/primetime/internal/tree"
 	"github.com/primetime-cli/primetime/internal/wait"
+	"github.com/primetime-cli/primetime/roles"
 )
 
 // These wait from the CLI, in short calls, so that a killed command leaves nothing waiting on a node.
@@ -41,6 +42,12 @@ func (f *Fleet) haltApp(ctx context.Context, name string, say plan.Say) error {
 	return f.Host(name).Do(ctx, nodeapi.DisableUnits, units)
 }
 
+// halted is for a node that has a release.
+func halted(facts nodeapi.Facts) bool {
+	_, enabled := facts.Units[nodeapi.CronUnit]
+	return !enabled
+}
+
 // finishWork ends with the node's cron jobs and due jobs done, and nothing of the app running.
 func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts, say plan.Say) error {
 	if facts.Web.Generation == "" {
@@ -50,6 +57,9 @@ func (f *Fleet) finishWork(ctx context.Context, name string, facts nodeapi.Facts
 		return err
 	}
 	_, hasWorker := facts.Units[nodeapi.WorkerUnit]
+	if halted(facts) { // by a closing that was killed
+		hasWorker = roles.Fleet{Config: f.state().Settings.Config, Standby: f.InStandby()}.Worker() != ""
+	}
 	failures := 0
 	noneDue := func() error {
 		due, err := f.Host(name).Call(ctx, nodeapi.PendingJobs, name)

@@ -53,7 +53,8 @@ func (f *Fleet) Emergency(ctx context.Context, on, forceCDN bool) error {
 	})
 	cdn.Wait()
 	missed := errors.Join(outcomes...)
-	if !slices.Contains(outcomes, nil) && !atCDN {
+	mayServe := slices.ContainsFunc(outcomes, func(err error) bool { return !errors.Is(err, stacks.ErrPoweredOff) })
+	if !slices.Contains(outcomes, nil) && (!atCDN || !on && mayServe) { // the CDN alone can close the site, but not open it
 		return errors.Join(errors.New("no balancer took the switch; it is recorded, and `primetime node start` or `primetime up` applies it"), missed, cdnErr, saveErr)
 	}
 	if missed != nil {

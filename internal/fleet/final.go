@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/primetime-cli/primetime/internal/fault"
-	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/topology"
 )
@@ -52,7 +51,7 @@ func (p *planner) staysClosed() bool { return p.record.Exported && !p.reopens }
 // planStayingClosed is for the web nodes that were down when the site was closed, and have started the app since.
 func (p *planner) planStayingClosed() {
 	for _, node := range p.role(topology.Web) {
-		if _, enabled := p.seen[node.Name].Units[nodeapi.CronUnit]; enabled {
+		if !halted(p.seen[node.Name].Facts) {
 			p.step(plan.Step{
 				Node: node.Name, Text: "stop its app, as the site is closed", Timeout: p.settings.Config.Timeouts.Drain.D(),
 				Run: func(ctx context.Context, say plan.Say) error { return p.haltApp(ctx, node.Name, say) },

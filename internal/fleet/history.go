@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,11 +24,14 @@ type bundle struct {
 }
 
 func (s settings) bundle() bundle {
-	return bundle{s.Release.ID, s.Config.App, s.Config.Services, s.Config.Cron, s.Secrets}
+	return bundle{s.Release.ID, s.Config.App, s.Config.Services, s.Config.Cron, s.appSecrets()}
 }
 
 func (s *settings) adopt(b bundle, name release.Name) {
-	s.Release, s.Config.App, s.Config.Services, s.Config.Cron, s.Secrets = Release{b.Files, name}, b.App, b.Services, b.Cron, b.Secrets
+	s.Release, s.Config.App, s.Config.Services, s.Config.Cron = Release{b.Files, name}, b.App, b.Services, b.Cron
+	if s.Earlier = (&earlierSecrets{b.Secrets}); maps.Equal(b.Secrets, s.Secrets) {
+		s.Secrets, s.Earlier = b.Secrets, nil
+	}
 }
 
 func (b bundle) fingerprint() string { return nodeapi.Fingerprint(b) }

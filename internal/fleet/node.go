@@ -112,7 +112,9 @@ func (f *Fleet) Replace(ctx context.Context, name string, discard bool) error {
 	g.discard = discard
 	wanted := g.counts().Nodes(f.Name())
 	at := slices.IndexFunc(wanted, func(node topology.Node) bool { return node.Name == name || node.Name == f.Name()+"-"+name })
-	if at < 0 {
+	if surplus, err := f.Node(name); at < 0 && err == nil { // a failed `up` may have made it
+		return f.replace(ctx, g, surplus.Name)
+	} else if at < 0 {
 		return fault.Usage("the fleet should have no node named %q; `primetime status` lists the nodes", name)
 	}
 	node := wanted[at]

@@ -49,7 +49,7 @@ func (f *Fleet) Recover(ctx context.Context, discard bool, confirm Confirm) (rec
 		err = f.run(ctx, checks)
 	}
 	if err == nil {
-		err = wait.Each(lost, f.retire)
+		err = wait.Each(lost, func(machine stacks.Machine) error { return f.retire(machine, lost) })
 	}
 	if err == nil {
 		err = f.tidy(ctx)

@@ -51,7 +51,7 @@ func (p *planner) planRetirement() error {
 		names = append(names, machine.Name)
 		emptied = append(emptied, p.step(plan.Step{
 			Node: machine.Name, Text: "retire", Needs: []*plan.Step{last}, After: after,
-			Run: func(context.Context, plan.Say) error { return p.retire(machine) },
+			Run: func(context.Context, plan.Say) error { return p.retire(machine, p.leaving) },
 		}))
 	}
 	p.planDeletion(p.plan, names, append(emptied, p.provisioned))
@@ -73,14 +73,15 @@ func (p *planner) planEmpty(machine stacks.Machine, next successors) (*plan.Step
 	}
 }
 
-func (f *Fleet) retire(machine stacks.Machine) error {
+func (f *Fleet) retire(machine stacks.Machine, leaving []stacks.Machine) error {
+	groupStays := slices.ContainsFunc(f.Inventory().Group(machine.Group), func(other stacks.Machine) bool { return !slices.Contains(leaving, other) })
 	return f.update(func(r *record) {
 		if !slices.Contains(r.Retired, machine.Name) {
 			r.Spent.Add(machine.Price, time.Since(machine.Created))
 		}
 		r.Retired, r.Drained = with(r.Retired, machine.Name), without(r.Drained, machine.Name)
 		r.Incarnations[machine.Name] = machine.Incarnation + 1
-		if machine.Role == topology.DB && !slices.Contains(r.Settings.Config.Clusters(), machine.Group) {
+		if machine.Role == topology.DB && !groupStays && !slices.Contains(r.Settings.Config.Clusters(), machine.Group) {
 			r.Formed = without(r.Formed, machine.Label())
 		}
 	})
@@ -151,7 +152,12 @@ func (p *planner) planEmptyWeb(machine stacks.Machine, next successors) (*plan.S
 	if seen.err == nil {
 		last = p.gate(plan.Step{
 			Node: name, Text: "send its queued mail", Needs: []*plan.Step{last},
-			Run: func(ctx context.Context, say plan.Say) error { return p.flushMail(ctx, name, seen.Facts, say) },
+			Run: func(ctx context.Context, say plan.Say) error {
+				if err := p.flushMail(ctx, name, seen.Facts, say); err != nil { // a copy that stood still would later bring deleted files back
+					return errors.Join(err, p.resume(ctx, name, nodeapi.SharedUnit))
+				}
+				return nil
+			},
 		})
 	}
 	return last, nil
@@ -166,12 +172,17 @@ func (p *planner) bequeath(ctx context.Context, name, heir string) (err error) {
 		err = errors.Join(err, about(heir, p.Host(heir).Do(ctx, nodeapi.MoveJobs, nodeapi.JobMove{From: name, To: heir})))
 	}
 	if err != nil && p.seen.answers(name) { // the node stays, and so do its jobs
-		stopped := slices.DeleteFunc(slices.Collect(maps.Keys(p.seen[name].Units)), func(unit string) bool { return unit != nodeapi.WorkerUnit && unit != nodeapi.SharedUnit })
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), look)
-		defer cancel()
-		err = errors.Join(err, p.Host(name).Do(ctx, nodeapi.StartUnits, stopped))
+		err = errors.Join(err, p.resume(ctx, name, nodeapi.WorkerUnit, nodeapi.SharedUnit))
 	}
 	return err
+}
+
+// resume starts those of some units that a node has, after a step has failed or been interrupted.
+func (p *planner) resume(ctx context.Context, name string, units ...string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), look)
+	defer cancel()
+	had := slices.DeleteFunc(slices.Collect(maps.Keys(p.seen[name].Units)), func(unit string) bool { return !slices.Contains(units, unit) })
+	return p.Host(name).Do(ctx, nodeapi.StartUnits, had)
 }
 
 func (p *planner) planEmptyBalancer(machine stacks.Machine) *plan.Step {

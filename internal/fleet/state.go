@@ -11,6 +11,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/plan"
+	"github.com/primetime-cli/primetime/internal/room"
 	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
@@ -52,9 +53,23 @@ func (f *Fleet) rebuild(ctx context.Context) error {
 			seen := f.survey(ctx, glance, f.Inventory().Machines)
 			emergency := slices.ContainsFunc(found, func(spec stacks.MachineSpec) bool { return seen[spec.Name].Balancer.Switches[nodeapi.Emergency] })
 			f.record.catchUp(found, seen)
-			return errors.Join(saveRecord(s, f.record), s.Save(emergencyFile, emergency))
+			return errors.Join(saveRecord(s, f.record), s.Save(emergencyFile, emergency), s.Save(roomFile, f.followedOrders(ctx, seen)))
 		})
 	}})
+}
+
+// followedOrders are the latest that a balancer's waiting room knows, if any does.
+func (f *Fleet) followedOrders(ctx context.Context, seen survey) (orders room.Orders) {
+	ctx, cancel := briefly(ctx)
+	defer cancel()
+	for name, sighted := range seen {
+		if sighted.RoomOrders > orders.Given {
+			if view, err := f.Host(name).Call(ctx, nodeapi.ViewRoom, sighted.RoomOrders); err == nil {
+				orders = view.Orders
+			}
+		}
+	}
+	return orders
 }
 
 // catchUp errs on the side of keeping things, because the spare misses whatever a colleague has done since.
@@ -69,7 +84,7 @@ func (r *record) catchUp(found []stacks.MachineSpec, seen survey) {
 		}
 		r.Incarnations[spec.Name] = spec.Incarnation
 		r.Opened = r.Opened || facts.Web.Generation != ""
-		if _, working := facts.Units[nodeapi.WorkerUnit]; working {
+		if _, working := facts.Units[nodeapi.WorkerUnit]; working || facts.GoneLive {
 			r.Standby = false
 		}
 		if spec.Role == topology.DB && facts.Database.Accounts != "" {

@@ -52,11 +52,11 @@ func (r *rehearsal) engageUnderstudies(ctx context.Context, given map[string]str
 	secrets := map[string]string{}
 	maps.Copy(secrets, given)
 	for name, value := range given {
-		if r.access.Reporter.Hide(value); len(value) >= 12 && value == r.settings.Secrets[name] {
+		if r.access.Reporter.Hide(value); len(value) >= 12 && value == r.settings.appSecrets()[name] {
 			r.warn("%s is the same in rehearsal.secrets as in the real app", name)
 		}
 	}
-	real, scratch := config.DatabaseVariables(r.settings.Secrets["DATABASE_URL"]), config.DatabaseVariables(given["DATABASE_URL"])
+	real, scratch := config.DatabaseVariables(r.settings.appSecrets()["DATABASE_URL"]), config.DatabaseVariables(given["DATABASE_URL"])
 	if r.settings.Config.Database.External && (scratch == nil || scratch["DB_NAME"] == real["DB_NAME"] && scratch["DB_HOST"] == real["DB_HOST"]) {
 		return func() error { return nil }, fault.Refused("journeys that write need a scratch database, and Primetime never touches an external server; make one, and put its DATABASE_URL in the file that rehearsal.secrets names")
 	}

@@ -25,7 +25,8 @@ import (
 
 func observe(ctx context.Context, _ nodeapi.None) (nodeapi.Facts, error) {
 	facts, err := observeHealth(ctx)
-	facts.Stamps = stamps()
+	table, _ := system.ReadJSON[nodeapi.CronConfig](nodeapi.CronFile) // only a web node has one
+	facts.Stamps, facts.GoneLive = stamps(), table.GoneLive
 	return facts, err
 }
 

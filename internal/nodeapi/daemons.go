@@ -39,6 +39,8 @@ type CronConfig struct {
 	// Password is empty with an external database, where LeadCron makes the leader.
 	Password string `json:"password"`
 	Deputy   bool   `json:"deputy"` // it may take over from a leader that has gone silent
+	// GoneLive is for rebuilding lost state. An empty table alone does not mean standby.
+	GoneLive bool `json:"gone_live,omitempty"`
 }
 
 // CronJob is a command and its schedule.

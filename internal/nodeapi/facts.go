@@ -66,6 +66,7 @@ type Facts struct {
 	RoomOrders  room.Instant // when the latest that it knows were given
 	Vitals      *Vitals      // nil unless its watcher is running
 	LeadsCron   bool         // with an external database
+	GoneLive    bool         // a web node knows that standby has ended
 }
 
 // UnitState is how a unit is doing.
