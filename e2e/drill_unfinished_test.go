@@ -5,8 +5,10 @@ package e2e
 import (
 	"bufio"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // killAfter kills a command once it has reported a step.
@@ -82,5 +84,73 @@ func TestDrillUnfinishedChanges(t *testing.T) {
 	equal(t, "caches", len(f.status().role("memcached")), 1)
 	f.run("node", "replace", "memcached-1")
 	equal(t, "caches afterwards", len(f.status().role("memcached")), 0)
-	f.down()
+
+	t.Log("a restore that has begun takes no other backup")
+	last := f.down()
+	f.edit("restored")
+	f.configure(settings)
+	f.killAfter("boot and configure", "up", "--restore", last)
+	f.rememberID()
+	f.expect(3, []string{"up", "--restore", must(filepath.Glob(f.path("backups/*-replaced-*.zip")))[0]}, "would be mixed")
+	f.up()
+	same(t, "restored orders", f.events("order"), []string{"kept"})
+}
+
+// TestDrillDeploysInTrouble has something else go wrong during a deploy or a rollback.
+func TestDrillDeploysInTrouble(t *testing.T) {
+	const settings = "web: {nodes: 2}\ndatabase: {nodes: 1}\ntimeouts: {boot: 4s, step: 6s}\n"
+	f := newProbe(t, "ill", settings)
+	f.edit("one")
+	f.up()
+	f.edit("two")
+	f.run("deploy", "--version", "2", "--all-at-once")
+
+	t.Log("a deploy that is killed before any node has switched is undone, and no more")
+	f.edit("three")
+	f.configure(settings + "deploy: {before: sleep 3}\n")
+	f.killAfter("receive release", "deploy")
+	f.expect(0, words("rollback"), "did not finish")
+	f.serves("two", "2")
+
+	t.Log("a canary that loses power stays out of rotation")
+	f.configure(settings + "deploy: {canary: 20s}\n")
+	deploy, v := f.command("deploy"), f.visitor()
+	check(t, deploy.Start())
+	eventually(t, 30*time.Second, "the canary", func() bool {
+		return strings.HasSuffix(v.expect(http.StatusOK, http.MethodPost, "/", "").body, " three")
+	})
+	f.freeze("ill-web-1", true)
+	equal(t, "the deploy failed", deploy.Wait() != nil, true)
+	f.freeze("ill-web-1", false)
+	time.Sleep(3 * time.Second) // long enough for health checks to pass
+	for range 20 {
+		equal(t, "who serves", v.expect(http.StatusOK, http.MethodPost, "/", "").body, "ill-web-2 two")
+	}
+	f.run("node", "start", "web-1")
+
+	t.Log("one sick node does not undo a rollback")
+	f.sh("web-2", "mount --bind -o ro /srv/app/slots /srv/app/slots")
+	f.expect(1, words("rollback"), "stay on 0.0.0.1")
+	equal(t, "the node that is well", f.sh("web-1", "cat /srv/app/current/edition"), "one")
+	f.run("node", "kill", "web-2")
+	f.run("rollback")
+	f.run("node", "start", "web-2")
+	f.serves("one", "0.0.0.1")
+
+	t.Log("a fix ships while the database is down, and is migrated once that is back")
+	const migrations = "SELECT COUNT(*) FROM events WHERE kind = 'migrated' AND edition = 'four'"
+	f.run("node", "kill", "db-1")
+	f.edit("four")
+	f.expect(1, words("deploy --version 4 --all-at-once"), "run app.migrate")
+	f.run("deploy", "--version", "4", "--all-at-once", "--migrate-later")
+	f.run("node", "start", "db-1")
+	equal(t, "migrations", f.sql(migrations), "1")
+
+	t.Log("other settings are migrated too, and a folder that moves is named")
+	f.sh("web-1", "echo kept >/srv/app/current/incoming/photo")
+	f.write("primetime.yaml", "name: ill\n"+strings.Replace(probeApp, "[uploads]\n  scratch: [incoming]", "[uploads, incoming]\n  env: {MODULE: on}", 1)+settings)
+	advice := find(t, "`primetime exec web -- (.*)`", f.expect(0, words("deploy --all-at-once")).stderr)
+	equal(t, "migrations after a change of app.env", f.sql(migrations), "2")
+	f.run("exec", "web", "--", advice)
+	f.awaitEverywhere("cat incoming/photo", "kept")
 }

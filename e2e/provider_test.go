@@ -51,6 +51,11 @@ func conform(f *fleet, g ground) {
 		equal(t, "jobs that wait in standby", f.sql("SELECT COUNT(*) FROM jobs"), "1")
 		equal(t, "cron jobs in standby", f.sh("web-1", "grep -c probe.py /etc/primetime/cron.json || true"), "0")
 		f.expect(3, words("go-live"), "--yes")
+		if g.power {
+			f.run("node", "kill", "web-1")
+			f.expect(3, words("go-live --yes"), "would come back in standby")
+			f.run("node", "start", "web-1")
+		}
 		f.run("go-live", "--yes")
 	}
 	f.awaitJobs()

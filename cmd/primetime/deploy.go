@@ -24,6 +24,7 @@ func (c *cli) deploy() *cobra.Command {
 	}
 	command.Flags().StringVar(&options.Version, "version", "", "the release's `VERSION` (default: the git tag, or a generated one)")
 	command.Flags().BoolVar(&options.AllowDowngrade, "allow-downgrade", false, "accept a version older than the live one")
+	command.Flags().BoolVar(&options.MigrateLater, "migrate-later", false, "leave app.migrate to the next command that changes the fleet")
 	command.Flags().BoolVar(&options.AllAtOnce, "all-at-once", false, "skip the canary and the batches; health checks still apply")
 	return command
 }

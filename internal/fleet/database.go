@@ -49,6 +49,10 @@ func (p *planner) planCluster(cluster topology.Group) *plan.Step {
 	var started *plan.Step
 	switch {
 	case p.seen.hasPrimary(cluster) && !replacing:
+	case len(p.missing(p.seen, cluster)) > 0 && restored != nil: // or the fleet would open without its data
+		return p.step(plan.Step{Node: title, Text: "take the restored data on every node", Run: func(context.Context, plan.Say) error {
+			return fault.Refused("%s does not answer; run `primetime node kill %[1]s`, and then `primetime up`", p.missing(p.seen, cluster)[0])
+		}})
 	case len(p.missing(p.seen, cluster)) > 0: // such a node may hold rows that the others lack
 		p.warn("the %s is down, and is not restarted while one of its nodes is missing; start them all, or see `primetime db recover`", title)
 		return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
@@ -15,8 +16,10 @@ import (
 	"github.com/primetime-cli/primetime/internal/operator"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/tail"
 	"github.com/primetime-cli/primetime/internal/topology"
+	"github.com/primetime-cli/primetime/roles"
 )
 
 // DeployOptions are what `deploy` can be told.
@@ -24,16 +27,18 @@ type DeployOptions struct {
 	Version        string
 	AllowDowngrade bool
 	AllAtOnce      bool
+	MigrateLater   bool
 }
 
 // proposal is new settings on their way to the fleet. The record takes them only once the nodes have, so a clone
 // made after a failed or killed rollout still gets the last good ones.
 type proposal struct {
-	recipe    *image.Recipe // nil for a rollback
-	bake      bool          // make the release part of the image that new nodes are cloned from
-	project   string        // the fingerprint of the project's bundle
-	allAtOnce bool
-	localHook *plan.Step
+	recipe       *image.Recipe // nil for a rollback
+	bake         bool          // make the release part of the image that new nodes are cloned from
+	project      string        // the fingerprint of the project's bundle
+	allAtOnce    bool
+	migrateLater bool
+	localHook    *plan.Step
 }
 
 // propose reads the project into a goal. It builds and changes nothing.
@@ -47,7 +52,7 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 	s.Config, s.Secrets, s.EmergencyPage, s.MailCA, s.Release.ID = project.Config, project.Secrets, project.EmergencyPage, project.MailCA, recipe.Release
 	s.Edge, s.Earlier = project.Edge, nil
 	f.access.Reporter.Hide(s.secretValues()...)
-	g.proposal = &proposal{recipe: recipe, project: s.bundle().fingerprint(), allAtOnce: options.AllAtOnce}
+	g.proposal = &proposal{recipe: recipe, project: s.bundle().fingerprint(), allAtOnce: options.AllAtOnce, migrateLater: options.MigrateLater}
 	// `up` is also how a fleet is revived, so it must never bring back what was rolled back.
 	if rolledBack := state.Project != "" && state.Project != old.bundle().fingerprint(); isUp && rolledBack && g.proposal.project != old.bundle().fingerprint() {
 		f.warn("the fleet was rolled back to %s, and stays on it until the next `primetime deploy`", old.Release.Version)
@@ -59,6 +64,7 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 	} else if s.Release.Name, err = f.nameRelease(ctx, project, s.bundle(), options); err != nil {
 		return g, err
 	}
+	f.warnOfHiddenFiles(old.Config.App, s.Config.App)
 	if g.proposal.bake = old.Image == "" || recipe.System != old.System || isUp && !unchanged || f.lacksImage(ctx, old); g.proposal.bake {
 		s.System, s.Image, s.Baked = recipe.System, recipe.Image, recipe.Release
 		if s.Installation, err = recipe.Installation(); s.Installation != nil {
@@ -66,6 +72,20 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 		}
 	}
 	return g, err
+}
+
+// warnOfHiddenFiles is for a folder that has been renamed, dropped, or moved between scratch and shared.
+func (f *Fleet) warnOfHiddenFiles(was, now config.App) {
+	before, after := roles.KeptFolders(was), roles.KeptFolders(now)
+	for _, folder := range slices.Sorted(maps.Keys(before)) {
+		old := path.Join(nodeapi.KeptDir, before[folder])
+		if place, kept := after[folder]; kept && place != before[folder] {
+			f.warn("%s starts empty in its new place; to bring its files along, afterwards run `primetime exec web -- %s`",
+				folder, shell.Join("cp", "-a", "--update=none", old+"/.", path.Join(nodeapi.KeptDir, place)))
+		} else if !kept {
+			f.warn("the app no longer sees the files of %s, which stay in %s on each web node, and in backups", folder, old)
+		}
+	}
 }
 
 // lacksImage does without an answer, because a hotfix needs no image.
@@ -113,11 +133,14 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 		return false, err
 	}
 	g, state := f.current(), f.state()
-	seen := f.surveyForRollout(ctx)
-	for _, node := range seen { // after a killed deploy, the release to go back to is the one on record
-		if running, err := release.ParseName(node.Web.Version); version == "" && err == nil && state.History.find(running) < 0 && !node.Web.Settled {
-			version = f.Release()
-		}
+	seen, killed := f.surveyForRollout(ctx), state.Deploying
+	for _, node := range seen { // it may have been run on a copy of the state
+		running, err := release.ParseName(node.Web.Version)
+		killed = killed || err == nil && state.History.find(running) < 0 && !node.Web.Settled
+	}
+	if version == "" && killed {
+		version = f.Release()
+		f.warn("the last deploy did not finish, so this goes back to %s; run it again to go further", version)
 	}
 	target, err := state.History.target(state.Settings.Release.Name, version)
 	if err != nil {
@@ -129,7 +152,10 @@ func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err
 	g.settings.adopt(target.Bundle, target.Name)
 	f.access.Reporter.Hide(g.settings.secretValues()...)
 	g.proposal = &proposal{project: state.Project, allAtOnce: true}
-	return f.rollOut(ctx, g, seen)
+	if changed, err = f.rollOut(ctx, g, seen); changed || err == nil {
+		err = errors.Join(err, f.update(func(r *record) { r.Deploying = false }))
+	}
+	return changed, err
 }
 
 func (f *Fleet) requireOpened() error {
@@ -207,11 +233,20 @@ func (f *Fleet) planGoal(ctx context.Context, g goal, seen survey) (*planner, er
 
 // executeProposal puts every node back if the proposal fails before the record takes it, even by Ctrl-C.
 func (p *planner) executeProposal(ctx context.Context) error {
+	if p.shipsRelease() && len(p.record.History) > 0 {
+		if err := p.update(func(r *record) { r.Deploying = true }); err != nil {
+			return err
+		}
+	}
 	err := p.execute(ctx)
 	if err == nil || !p.unproven() || p.taken.Load() || len(p.record.History) == 0 {
 		return err
 	}
 	old := p.record.Settings.Release.Version
+	if p.rollsBack() && ctx.Err() == nil { // one sick node must not put the others back on a release that is known to be bad
+		return fmt.Errorf("%w\nThe nodes that have switched stay on %s, but %s is still on record, and any other command goes back to it. "+
+			"Mend the cause, or take a sick node out with `primetime node kill`, and run `primetime rollback %[2]s`", err, p.settings.Release.Version, old)
+	}
 	p.access.Reporter.Println("Putting every node back on release " + old + ".")
 	back := p.current()
 	back.onlyBehind, back.keepWeb = true, len(p.spares) == 0
@@ -219,7 +254,7 @@ func (p *planner) executeProposal(ctx context.Context) error {
 	if backErr := p.converge(context.WithoutCancel(ctx), back, nil); backErr != nil {
 		return fmt.Errorf("%w\nNot every node is back on release %s; run `primetime rollback %[2]s`:\n%w", err, old, backErr)
 	}
-	return fmt.Errorf("%w\nRelease %s is still live", err, old)
+	return errors.Join(fmt.Errorf("%w\nRelease %s is still live", err, old), p.update(func(r *record) { r.Deploying = false }))
 }
 
 // unproven reports whether the plan has settings for the record to take.

@@ -67,8 +67,8 @@ func (f *Fleet) CutOver(ctx context.Context, confirm func(replacing []cloudflare
 	if err := errors.Join(err, f.refuseDuringTeardown()); err != nil {
 		return err
 	}
-	if f.InStandby() {
-		return fault.Refused("%s is in standby, so visitors' jobs would not run and their mail would be caught; first run `primetime go-live`", f.Name())
+	if f.InStandby() || f.state().GoingLive {
+		return fault.Refused("%s is in standby, wholly or in part, so visitors' jobs would not run and their mail would be caught; first run `primetime go-live`", f.Name())
 	}
 	addresses, err := f.readyAddresses(ctx)
 	if err != nil {

@@ -63,6 +63,10 @@ type record struct {
 	Dumps map[string]finalDump `json:"dumps,omitempty"`
 	// Standby lasts until `go-live`.
 	Standby bool `json:"standby,omitempty"`
+	// GoingLive lasts until every node has left standby too.
+	GoingLive bool `json:"going_live,omitempty"`
+	// Deploying is left set by a deploy that was killed, whether or not a node has switched.
+	Deploying bool `json:"deploying,omitempty"`
 	// Moved has the public address, by the provider's id, of each machine that got another when it was powered on.
 	Moved map[string]string `json:"moved,omitempty"`
 	// ScaledUp is when a person last added web nodes.

@@ -31,7 +31,9 @@ func openRestore(state record, path string) (*backup.Archive, error) {
 	if err != nil {
 		return nil, fault.Usage("%w", err)
 	}
-	if !state.Opened {
+	if !state.Opened && state.Restore != nil && state.Restore.ID != archive.ID {
+		err = fault.Refused("the restore of %s was begun, and the two backups' files would be mixed; run `primetime down` first", state.Restore.Path)
+	} else if !state.Opened {
 		if err = archive.Check(); err == nil {
 			return archive, nil
 		}

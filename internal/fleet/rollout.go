@@ -212,14 +212,19 @@ func (p *planner) migrationKey() string {
 	return nodeapi.Fingerprint(p.settings.Release.ID, p.settings.Config.App.Migrate, p.dataIdentity())
 }
 
+func (p *planner) isRollback() bool { return p.proposal != nil && p.proposal.recipe == nil }
+
 // rollsBack means that the data has met a later release's migrations, which this one's may reject.
 func (p *planner) rollsBack() bool {
-	return p.proposal != nil && p.proposal.recipe == nil && p.settings.Release.Version != p.record.Settings.Release.Version
+	return p.isRollback() && p.settings.Release.Version != p.record.Settings.Release.Version
 }
 
 func (p *planner) planMigration(node string, needs []*plan.Step) *plan.Step {
 	command, key := p.settings.Config.App.Migrate, p.migrationKey()
-	if command == "" || p.rollsBack() || slices.Contains(p.record.Migrated, key) {
+	was := p.record.Settings
+	// With the same files, a release may still have another database, or switch on a module that has tables.
+	rewired := p.shipsRelease() && (!maps.Equal(was.Config.App.Env, p.settings.Config.App.Env) || was.appSecrets()["DATABASE_URL"] != p.settings.appSecrets()["DATABASE_URL"])
+	if command == "" || p.rollsBack() || p.proposal != nil && p.proposal.migrateLater || slices.Contains(p.record.Migrated, key) && !rewired {
 		return nil
 	}
 	return p.planTask(node, "app.migrate", command, needs, func(r *record) { r.Migrated = with(r.Migrated, key) })
@@ -244,11 +249,12 @@ func (p *planner) planCommit() {
 			err := p.update(func(r *record) {
 				if len(r.History) == 0 || r.Settings.Release.Version != p.settings.Release.Version {
 					live := shipped{Name: p.settings.Release.Name, Bundle: p.settings.bundle(), Time: time.Now().UTC(), Who: store.NewHolder("").Who}
-					r.History = r.History.with(live, p.proposal.recipe == nil, p.settings.Config.Deploy.Keep)
+					r.History = r.History.with(live, p.isRollback(), p.settings.Config.Deploy.Keep)
 				}
 				if p.rollsBack() { // or the next command would run it
 					r.Migrated = with(r.Migrated, p.migrationKey())
 				}
+				r.Deploying = false
 				r.Settings, r.Project, r.Versions = p.settings, p.proposal.project, with(r.Versions, p.settings.Release.Version)
 			})
 			p.taken.Store(err == nil)

@@ -90,8 +90,8 @@ func (p *planner) planRouting() {
 		facts := p.seen[balancer.Name].Balancer
 		unwanted := slices.DeleteFunc(slices.Sorted(maps.Keys(facts.Servers)), func(name string) bool {
 			_, exists := p.seen[name]
-			// A node that misses a release must not come back into rotation by itself.
-			missing := p.seen.silent(name) && p.unproven()
+			// A node that misses a release, or the way back from one, must not come back into rotation by itself.
+			missing := p.seen.silent(name) && (p.unproven() || p.onlyBehind || p.isRollback())
 			return !facts.Servers[name].Admitted || exists && !missing && !slices.Contains(p.record.Drained, name)
 		})
 		if len(unwanted) > 0 {

@@ -113,6 +113,7 @@ func (f *Fleet) statusOf(seen survey) Status {
 	if orders, _ := f.roomOrders(); state.Settings.Config.WaitingRoom != nil {
 		warn(orders.Halt != "", "the waiting room is %s; `primetime room resume` opens it", orders.Halt)
 	}
+	warn(state.GoingLive, "some nodes may still be in standby; unless it is running, `primetime go-live` finishes that")
 	warn(len(state.Adopting) > 0, "a load of data is not finished; unless it is running, `primetime up` finishes it")
 	warn(seen.silent(leader), "the cron leader is down; another node takes over within a minute")
 	warn(state.Settings.Config.Database.External && leader == "", "no node that answers leads cron; appoint one with `primetime leader NODE`")

@@ -14,6 +14,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
 
@@ -91,7 +92,7 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 	}
 	p.warnOfBudget()
 	return len(revival.Steps)+len(p.plan.Steps) > 0, f.update(func(r *record) {
-		if r.Restore != nil {
+		if r.GoingLive, r.Deploying = false, false; r.Restore != nil {
 			r.Restore.Queues = nil
 		}
 	})
@@ -232,8 +233,21 @@ func (f *Fleet) GoLive(ctx context.Context) error {
 	if err := f.prepareRelease(ctx); err != nil {
 		return err
 	}
-	if err := f.update(func(r *record) { r.Standby = false }); err != nil {
+	if state := f.state(); state.Standby || state.GoingLive {
+		seen := f.survey(ctx, look, f.Inventory().Role(topology.Web))
+		for name := range seen {
+			if seen.silent(name) {
+				return fault.Refused("%s does not answer, and would come back in standby, where it catches customers' mail; first run `primetime node start %[1]s`, or replace it", name)
+			}
+		}
+		if err := f.update(func(r *record) { r.Standby, r.GoingLive = false, true }); err != nil {
+			return err
+		}
+	}
+	g := f.holding()
+	g.renewsWeb = true
+	if err := f.converge(ctx, g, nil); err != nil {
 		return err
 	}
-	return f.converge(ctx, f.holding(), nil)
+	return f.update(func(r *record) { r.GoingLive = false })
 }
