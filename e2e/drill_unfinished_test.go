@@ -154,3 +154,27 @@ func TestDrillDeploysInTrouble(t *testing.T) {
 	f.run("exec", "web", "--", advice)
 	f.awaitEverywhere("cat incoming/photo", "kept")
 }
+
+// TestDrillPackagesUnderLoad has old and new nodes side by side for long enough that a missing asset is asked for.
+func TestDrillPackagesUnderLoad(t *testing.T) {
+	const settings = "web: {nodes: 3}\ndatabase: {nodes: 1}\n"
+	f := newProbe(t, "mixed", settings)
+	f.up()
+	f.edit("second")
+	f.write("primetime.yaml", "name: mixed\n"+strings.Replace(probeApp, "[python3,", "[jq, python3,", 1)+settings)
+	traffic := f.startLoad(1)
+	f.run("deploy", "--version", "2")
+	f.serves("second", "2")
+	f.run("rollback")
+	traffic.endWithoutFailure(t)
+	f.serves("first", "0.0.0.1")
+
+	t.Log("a canary, a new service and stale nodes all wait for each other")
+	f.edit("third")
+	f.configure(settings)
+	f.killAfter("ok   mixed-web-1: drain it", "deploy", "--version", "3")
+	f.edit("fourth")
+	f.configure(settings + "deploy: {canary: 1ms}\nservices: [{name: chat, nodes: 1, run: python3 probe.py serve, health: /up, paths: [/chat]}]\n")
+	f.run("deploy", "--version", "4")
+	f.serves("fourth", "4")
+}

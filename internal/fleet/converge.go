@@ -84,6 +84,7 @@ type planner struct {
 	dataReady                    *plan.Step
 	synced                       map[topology.Group][]*plan.Step // after these, every member of a cluster is
 	canaries, rolledOut, settled []*plan.Step
+	overlapped                   []*plan.Step
 	committed, leaderChosen      *plan.Step
 	refounding                   bool        // the main cluster gets other data, so its leader and its replicas start afresh
 	taken                        atomic.Bool // the record has the proposal

@@ -63,7 +63,8 @@ func (p *planner) planRollout() {
 			p.planActivation(node, "start release %s", nodeapi.Activation{}, needs(node), replicas)
 		}
 	}
-	proved := p.planSwitches(switching, needs, append(stepsOf(staged, targets), replicas...))
+	p.planOverlap(targets, staged)
+	proved := p.planSwitches(switching, needs, slices.Concat(stepsOf(staged, targets), replicas, p.overlapped))
 	for _, node := range targets {
 		if p.activated[node.Name] == nil {
 			p.planCron(node.Name)

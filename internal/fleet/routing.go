@@ -69,7 +69,7 @@ func (p *planner) planRouting() {
 		}
 		shared := p.planSharedFiles(node)
 		p.admitted[node.Name] = p.step(plan.Step{
-			Node: node.Name, Text: "take traffic", Turns: p.turns,
+			Node: node.Name, Text: "take traffic", Turns: p.turns, After: slices.Clone(p.overlapped),
 			Needs: append(stepsOf(p.configured, balancers), p.configured[node.Name], p.activated[node.Name], shared),
 			Run: func(ctx context.Context, say plan.Say) error {
 				p.warmNode(ctx, node, say)
