@@ -15,7 +15,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/nodeapi"
 	"github.com/primetime-cli/primetime/internal/operator"
 	"github.com/primetime-cli/primetime/internal/plan"
-	"github.com/primetime-cli/primetime/internal/release"
 	"github.com/primetime-cli/primetime/internal/shell"
 	"github.com/primetime-cli/primetime/internal/tail"
 	"github.com/primetime-cli/primetime/internal/topology"
@@ -126,38 +125,6 @@ func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options Dep
 	return f.rollOut(ctx, g, f.surveyForRollout(ctx))
 }
 
-// Rollback goes back to a kept release on all nodes at once, with its settings and secrets. It runs no hook and
-// undoes no migration.
-func (f *Fleet) Rollback(ctx context.Context, version string) (changed bool, err error) {
-	if err := f.prepareRelease(ctx); err != nil {
-		return false, err
-	}
-	g, state := f.current(), f.state()
-	seen, killed := f.surveyForRollout(ctx), state.Deploying
-	for _, node := range seen { // it may have been run on a copy of the state
-		running, err := release.ParseName(node.Web.Version)
-		killed = killed || err == nil && state.History.find(running) < 0 && !node.Web.Settled
-	}
-	if version == "" && killed {
-		version = f.Release()
-		f.warn("the last deploy did not finish, so this goes back to %s; run it again to go further", version)
-	}
-	target, err := state.History.target(state.Settings.Release.Name, version)
-	if err != nil {
-		return false, err
-	}
-	if !maps.Equal(target.Bundle.Secrets, g.settings.appSecrets()) {
-		f.warn("release %s had other secrets, which the app gets back", target.Version)
-	}
-	g.settings.adopt(target.Bundle, target.Name)
-	f.access.Reporter.Hide(g.settings.secretValues()...)
-	g.proposal = &proposal{project: state.Project, allAtOnce: true}
-	if changed, err = f.rollOut(ctx, g, seen); changed || err == nil {
-		err = errors.Join(err, f.update(func(r *record) { r.Deploying = false }))
-	}
-	return changed, err
-}
-
 func (f *Fleet) requireOpened() error {
 	if !f.state().Opened {
 		return fault.Refused("the fleet's first `primetime up` has not finished; run it again")
@@ -194,41 +161,6 @@ func (f *Fleet) rollOut(ctx context.Context, g goal, seen survey) (changed bool,
 		return true, fmt.Errorf("release %s is live, but not everywhere; these are out of rotation until `primetime node start` brings them up to date:\n%w", f.Release(), hung)
 	}
 	return len(p.plan.Steps) > 0, nil
-}
-
-// planGoal is build, with the replacement of web nodes whose packages or size have changed.
-func (f *Fleet) planGoal(ctx context.Context, g goal, seen survey) (*planner, error) {
-	p := f.newPlanner(g, seen)
-	stale := slices.DeleteFunc(p.role(topology.Web), func(node topology.Node) bool { return !p.stale(node.Name) })
-	if len(stale) == 0 || g.proposal == nil && !g.renewsWeb || p.staysClosed() {
-		return p, p.build(ctx)
-	}
-	// A spare node carries the new image first, so that capacity never drops and the old nodes have an heir.
-	plain := p
-	g.spares = map[topology.Group]bool{mainWeb: true}
-	for _, node := range stale {
-		g.spares[node.Group] = true
-	}
-	p = f.newPlanner(g, seen)
-	if err := p.build(ctx); err != nil && g.proposal == nil && len(plain.mainInRotation()) > 0 { // the site must not stay closed for want of a spare
-		f.warn("%s has old packages or an old size, and needs `primetime node replace %[1]s`: %v", stale[0].Name, err)
-		return plain, plain.build(ctx)
-	} else if err != nil {
-		return nil, err
-	}
-	for _, node := range stale {
-		p.plan.Add(plan.Step{
-			Node: node.Name, Text: "drain it and clone it afresh, for the new packages or size", Needs: slices.Clone(p.plan.Steps),
-			Run: func(ctx context.Context, _ plan.Say) error {
-				return f.replace(ctx, goal{settings: g.settings, web: g.web, spares: g.spares, discard: g.discard}, node.Name)
-			},
-		})
-	}
-	p.plan.Add(plan.Step{
-		Node: "stack", Text: "drain and remove the spare", Needs: slices.Clone(p.plan.Steps),
-		Run: func(ctx context.Context, _ plan.Say) error { return f.converge(ctx, f.current(), nil) },
-	})
-	return p, nil
 }
 
 // executeProposal puts every node back if the proposal fails before the record takes it, even by Ctrl-C.

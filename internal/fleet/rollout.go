@@ -16,13 +16,6 @@ import (
 	"github.com/primetime-cli/primetime/internal/wait"
 )
 
-// stale reports whether a web node has other packages or another size than the goal's. It keeps the release that
-// it has until it is replaced.
-func (p *planner) stale(name string) bool {
-	machine, _ := p.Inventory().Find(name)
-	return p.seen.answers(name) && !p.needsPackages(name) && (p.seen[name].System != p.settings.System || machine.Type != p.settings.Config.Pools()[machine.Group].Size)
-}
-
 func (p *planner) app(name string) nodeapi.App {
 	return p.describe(name).App(p.settings.Release.ID, p.settings.Release.Version)
 }
@@ -202,33 +195,6 @@ func (p *planner) planHook(node, key, command string, needs []*plan.Step) *plan.
 		return nil
 	}
 	return p.planTask(node, key, command, needs, func(*record) {})
-}
-
-// dataIdentity changes when the app gets a database that its migrations have not met.
-func (p *planner) dataIdentity() string {
-	return nodeapi.Fingerprint(p.record.Loads, p.settings.Config.Clusters())
-}
-
-func (p *planner) migrationKey() string {
-	return nodeapi.Fingerprint(p.settings.Release.ID, p.settings.Config.App.Migrate, p.dataIdentity())
-}
-
-func (p *planner) isRollback() bool { return p.proposal != nil && p.proposal.recipe == nil }
-
-// rollsBack means that the data has met a later release's migrations, which this one's may reject.
-func (p *planner) rollsBack() bool {
-	return p.isRollback() && p.settings.Release.Version != p.record.Settings.Release.Version
-}
-
-func (p *planner) planMigration(node string, needs []*plan.Step) *plan.Step {
-	command, key := p.settings.Config.App.Migrate, p.migrationKey()
-	was := p.record.Settings
-	// With the same files, a release may still have another database, or switch on a module that has tables.
-	rewired := p.shipsRelease() && (!maps.Equal(was.Config.App.Env, p.settings.Config.App.Env) || was.appSecrets()["DATABASE_URL"] != p.settings.appSecrets()["DATABASE_URL"])
-	if command == "" || p.rollsBack() || p.proposal != nil && p.proposal.migrateLater || slices.Contains(p.record.Migrated, key) && !rewired {
-		return nil
-	}
-	return p.planTask(node, "app.migrate", command, needs, func(r *record) { r.Migrated = with(r.Migrated, key) })
 }
 
 // planCommit has the record take the proposal, after the hooks that follow the rollout.
