@@ -202,7 +202,8 @@ func Observe(ctx context.Context) nodeapi.WebFacts {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		facts.Release, facts.Version, facts.Generation = live.app.Release, live.app.Version, live.app.Generation()
-		facts.Serving, facts.Settled, facts.Errors = serving(ctx) == nil, !live.other().running(), errorCounts(ctx)
+		// The queue's health check takes a moment to notice that the app has been halted.
+		facts.Serving, facts.Settled, facts.Errors = live.running() && serving(ctx) == nil, !live.other().running(), errorCounts(ctx)
 	}
 	return facts
 }
