@@ -20,8 +20,8 @@ import (
 	"github.com/primetime-cli/primetime/internal/room/roomtest"
 )
 
-// poller asks once for a visitor, and says whether it is in or how long to wait.
-type poller func() (admitted bool, told time.Duration)
+// poller asks once for a visitor, and says when it got in, or else how long to wait.
+type poller func() (admitted time.Time, told time.Duration)
 
 // rush plays a crowd in real time.
 func rush(visits []roomtest.Visit, arrive func() poller) {
@@ -33,8 +33,8 @@ func rush(visits []roomtest.Visit, arrive func() poller) {
 			time.Sleep(visit.Arrived - time.Since(began))
 			for time.Since(began) < 3*time.Minute && !visit.Gone(time.Since(began)) {
 				admitted, told := ask()
-				if admitted {
-					visit.Admitted = time.Since(began)
+				if !admitted.IsZero() {
+					visit.Admitted = admitted.Sub(began)
 					return
 				}
 				time.Sleep(visit.Pause(told, random))
@@ -49,14 +49,14 @@ func lottery(perSecond float64) func() poller {
 	var mu sync.Mutex
 	tokens, last := 0.0, time.Now()
 	return func() poller {
-		return func() (bool, time.Duration) {
+		return func() (time.Time, time.Duration) {
 			mu.Lock()
 			defer mu.Unlock()
 			if tokens, last = min(tokens+time.Since(last).Seconds()*perSecond, perSecond/4), time.Now(); tokens < 1 {
-				return false, 5 * time.Second
+				return time.Time{}, 5 * time.Second
 			}
 			tokens--
-			return true, 0
+			return last, 0
 		}
 	}
 }
@@ -76,16 +76,18 @@ func TestDrillRoom(t *testing.T) {
 	})
 	var mu sync.Mutex
 	var polls, broken, newTickets int
+	var answered []roomtest.Visit
+	began := time.Now()
 	rush(ours, func() poller {
 		v, identity := f.visitor(), ""
 		v.client.Timeout, v.client.Transport = 4*time.Second, &http.Transport{DisableKeepAlives: true}
-		return func() (bool, time.Duration) {
+		return func() (time.Time, time.Duration) {
 			r, err := v.try(http.MethodGet, "/checkout", "")
 			mu.Lock()
 			defer mu.Unlock()
 			if polls++; err != nil { // it was on its way through the balancer that died
 				broken++
-				return false, time.Second
+				return time.Time{}, time.Second
 			}
 			if ticket := v.cookie("primetime_ticket"); ticket != "" {
 				now := ticket[strings.LastIndexByte(ticket, '.'):][:23] // its id and number
@@ -94,14 +96,18 @@ func TestDrillRoom(t *testing.T) {
 				}
 				identity = now
 			}
-			seconds, _ := strconv.Atoi(r.header.Get("Retry-After"))
-			equal(t, "status", r.status, http.StatusOK)
-			return !waits(r), time.Duration(seconds) * time.Second
+			if equal(t, "status", r.status, http.StatusOK); waits(r) {
+				return time.Time{}, time.Duration(must(strconv.Atoi(r.header.Get("Retry-After")))) * time.Second
+			}
+			// The cap is on what reaches the app. Answers bunch on their way back, as the crowd fills the processor.
+			answered = append(answered, roomtest.Visit{Admitted: time.Since(began)})
+			return time.Unix(0, must(strconv.ParseInt(r.header.Get("X-Reached"), 10, 64))), 0
 		}
 	})
 	beside.Wait()
 	score := roomtest.Judge(ours, perSecond)
 	t.Logf("RESULT waiting room: %s; %d polls, %d cut by the kill, %d places lost", score, polls, broken, newTickets)
+	t.Logf("RESULT as the answers came back: fullest 5 s %.1f%% of the cap", 100*roomtest.Judge(answered, perSecond).Peak)
 	t.Logf("RESULT plain lottery: %s", roomtest.Judge(plain, perSecond))
 	check(t, score.Check())
 	equal(t, "places lost", newTickets, 0)

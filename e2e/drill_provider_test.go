@@ -30,16 +30,6 @@ func TestDrillProviderDigitalOcean(t *testing.T) { onCloud(t, config.DigitalOcea
 // The second and the fifth web node share a zone, and so one launch.
 func TestDrillProviderAWS(t *testing.T) { onCloud(t, config.AWS, 5) }
 
-// killWhen cuts a command off once something has happened.
-func (f *fleet) killWhen(what string, happened func() bool, args ...string) {
-	f.t.Helper()
-	cmd := f.command(args...)
-	check(f.t, cmd.Start())
-	eventually(f.t, 2*time.Minute, what, happened)
-	check(f.t, cmd.Process.Kill())
-	_ = cmd.Wait()
-}
-
 // expectSealed dials, from outside, every port that anything on a node listens on.
 func (f *fleet) expectSealed() {
 	for _, node := range f.status().Nodes {

@@ -43,9 +43,15 @@ cron:
 	v.postTo(f.node("web-19"), "/job?kind=sleep&subject=60", "")
 	f.sql("INSERT INTO jobs (queue, kind, subject, due) SELECT 'grow-web-19', 'nothing', seq, NOW() FROM seq_1_to_50")
 	v.postTo(f.node("web-17"), "/upload?id=later&delay=3600", "later")
+	f.sh("web-1", "echo stays >/srv/app/current/incoming/clash.txt")
+	f.sh("web-3", "echo moves >/srv/app/current/incoming/clash.txt")
+
+	// As a killed removal leaves it: a copy of the shared files that stands still while one of them is deleted.
+	f.asApp("web-1", "echo doomed >uploads/deleted.txt")
+	f.awaitEverywhere("cat uploads/deleted.txt", "doomed")
 	f.sh("web-3", "systemctl stop primetime-shared")
-	f.sh("web-1", "echo stays >/srv/app/current/uploads/clash.txt")
-	f.sh("web-3", "echo moves >/srv/app/current/uploads/clash.txt")
+	f.asApp("web-1", "rm uploads/deleted.txt")
+	f.asApp("web-3", "echo unsent >uploads/unsent.txt")
 
 	// Counted afresh, since a minute may have begun during the move. The leader is then in the middle of a job when it is removed.
 	ticks := f.awaitTick(len(f.events("tick")))
@@ -55,7 +61,8 @@ cron:
 	equal(t, "the long job", len(f.events("did-sleep")), 1)
 	equal(t, "the jobs behind it", len(f.events("did-nothing")), 50)
 	equal(t, "cron jobs cut short on the old leader", f.sql("SELECT SUM(kind = 'tick') - SUM(kind = 'tick-ended') FROM events WHERE node = '"+doomed+"'"), "0")
-	equal(t, "the clash", f.sh("web-1", "cd /srv/app/current/uploads; cat clash.txt clash.from-grow-web-3.txt"), "stays\nmoves")
+	equal(t, "the clash", f.sh("web-1", "cd /srv/app/current/incoming; cat clash.txt clash.from-grow-web-3.txt"), "stays\nmoves")
+	equal(t, "the shared files", f.asApp("web-1", "cat uploads/*.txt"), "unsent")
 	f.awaitTick(ticks)
 
 	traffic.endWithoutFailure(t)

@@ -153,17 +153,6 @@ app:
 	equal(t, "the version", f.visitor().get("/").body, string(must(exec.Command(program, "--version").Output())))
 }
 
-// killAtDestruction kills a command as soon as one of the fleet's nodes is gone.
-func (f *fleet) killAtDestruction(nodes int, args ...string) {
-	cmd, machines := f.command(args...), filepath.Join(localRoot(), "fleets", f.rememberID(), "machines/[^.]*")
-	check(f.t, cmd.Start())
-	for deadline := time.Now().Add(time.Minute); len(must(filepath.Glob(machines))) == nodes && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
-	check(f.t, cmd.Process.Kill())
-	_ = cmd.Wait()
-}
-
 // TestDrillKillDuringDestruction aims at the moment that random kills rarely hit: the backup is proved, and the
 // nodes are going.
 func TestDrillKillDuringDestruction(t *testing.T) {

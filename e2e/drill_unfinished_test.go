@@ -3,27 +3,12 @@
 package e2e
 
 import (
-	"bufio"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 )
-
-// killAfter kills a command once it has reported a step.
-func (f *fleet) killAfter(step string, args ...string) {
-	f.t.Helper()
-	cmd := f.command(args...)
-	progress := bufio.NewScanner(must(cmd.StderrPipe()))
-	check(f.t, cmd.Start())
-	for progress.Scan() && !strings.Contains(progress.Text(), step) {
-	}
-	check(f.t, cmd.Process.Kill())
-	if _ = cmd.Wait(); cmd.ProcessState.Exited() {
-		f.t.Fatalf("%v ended before it was killed after %q", args, step)
-	}
-}
 
 // TestDrillUnfinishedChanges follows a change that has missed a node, or was killed, with a different command.
 func TestDrillUnfinishedChanges(t *testing.T) {

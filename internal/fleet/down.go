@@ -268,9 +268,7 @@ func (f *Fleet) backOut(ctx context.Context, cause error) error {
 		return fault.Refused("%w\nEvery node and its data is kept, and the site stays closed after its final export. Mend the cause and run the command again", cause)
 	}
 	f.access.Reporter.Println("The data is not safe yet, so nothing is destroyed. Reopening the site.")
-	g := f.holding()
-	g.renewsWeb = true
-	if err := f.converge(context.WithoutCancel(ctx), g, nil); err != nil {
+	if err := f.converge(context.WithoutCancel(ctx), f.opening(), nil); err != nil {
 		return fault.Refused("%w\nEvery node and its data is kept, but the site did not reopen; run `primetime up`:\n%w", cause, err)
 	}
 	return fault.Refused("%w\nEvery node and its data is kept, and the site is open again. Mend the cause and run the command again", cause)

@@ -79,8 +79,8 @@ func (f *Fleet) Reopen(ctx context.Context) error {
 	if err := f.tidy(ctx); err != nil {
 		return err
 	}
-	g := f.holding()
-	g.reopens, g.renewsWeb = true, true
+	g := f.opening()
+	g.reopens = true
 	return f.converge(ctx, g, f.noteReopening)
 }
 

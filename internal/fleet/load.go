@@ -109,8 +109,8 @@ func (f *Fleet) Load(ctx context.Context, dumps []Dump, options LoadOptions) (lo
 		}
 		clusters = append(clusters, cluster)
 	}
-	g := f.holding()
-	g.reshapesData, g.renewsWeb, g.discard = true, true, options.Discard
+	g := f.opening()
+	g.reshapesData, g.discard = true, options.Discard
 	if err = f.prepareRelease(ctx); err == nil && len(f.state().Adopting) > 0 { // what is staged must not be overwritten
 		err = f.converge(ctx, g, nil)
 	}

@@ -146,23 +146,26 @@ func (p *planner) planMachines(ctx context.Context) error {
 		return err
 	}
 	changes, err := p.stack.Preview(ctx, p.layout(p.settings, p.staying))
+	if err != nil {
+		return err
+	}
 	abandoned := slices.DeleteFunc(slices.Clone(p.record.Ordered), func(spec stacks.MachineSpec) bool {
 		_, recorded := p.Inventory().Find(spec.Name)
 		return recorded || slices.Contains(p.staying, spec.Node)
 	})
-	for _, spec := range abandoned {
-		changes = append(changes, stacks.Change{Action: stacks.Delete, Name: spec.Name})
-	}
-	if err != nil || len(changes) == 0 {
-		return err
+	if len(changes)+len(abandoned) == 0 {
+		return nil
 	}
 	a, fleet := &p.arrivals, p.fleet()
 	a.made, a.ended = map[string]chan struct{}{}, make(chan struct{})
-	for _, change := range changes[:len(changes)-len(abandoned)] {
+	for _, change := range changes {
 		a.made[change.Name] = make(chan struct{})
 		if !slices.ContainsFunc(adding, func(spec stacks.MachineSpec) bool { return spec.Name == change.Name && !fleet.Named(spec.Node) }) {
 			a.common = append(a.common, change.Name)
 		}
+	}
+	for _, spec := range abandoned {
+		changes = append(changes, stacks.Change{Action: stacks.Delete, Name: spec.Name})
 	}
 	p.provisioned = p.step(plan.Step{
 		Node: "stack", Text: describeChanges(changes), Needs: []*plan.Step{p.built}, Timeout: p.settings.Config.Timeouts.Build.D(),

@@ -52,15 +52,23 @@ func (f *Fleet) Start(ctx context.Context, name string) error {
 	if err := f.run(ctx, revival); err != nil {
 		return err
 	}
-	g := f.holding()
-	g.renewsWeb = machine.Role == topology.Web
-	return f.converge(ctx, g, nil)
+	if machine.Role == topology.Web {
+		return f.converge(ctx, f.opening(), nil)
+	}
+	return f.converge(ctx, f.holding(), nil)
 }
 
 // holding is the current goal without its removals, for commands that must not finish another's scale-in.
 func (f *Fleet) holding() goal {
 	g := f.current()
 	g.keepWeb = true
+	return g
+}
+
+// opening is the goal of a command that leaves the app running, whatever change of packages is unfinished.
+func (f *Fleet) opening() goal {
+	g := f.holding()
+	g.renewsWeb = true
 	return g
 }
 

@@ -166,6 +166,7 @@ func (p *planner) planEmptyWeb(machine stacks.Machine, next successors) (*plan.S
 // bequeath moves the files first, so that no job arrives before its file.
 func (p *planner) bequeath(ctx context.Context, name, heir string) (err error) {
 	if p.seen.answers(name) {
+		p.refreshShared(ctx, name)
 		err = p.moveFiles(ctx, name, heir)
 	}
 	if err == nil || p.discard {

@@ -69,7 +69,7 @@ func (f *Fleet) statusOf(seen survey) Status {
 			Flags: looks[i].Flags(status.Release), Vitals: facts.Vitals, Kind: machine.Role,
 			CronLeader: machine.Name == leader, Writer: facts.Database.Writer, Drained: slices.Contains(state.Drained, machine.Name),
 		}
-		if node.Healthy = node.Problem == ""; !node.Healthy && looks[i].Halted(status.closed) {
+		if node.Healthy = node.Problem == ""; !node.Healthy && looks[i].Idled(status.closed) {
 			node.Problem = health.Stopped
 		}
 		for _, balancer := range balancers {

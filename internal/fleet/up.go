@@ -244,9 +244,7 @@ func (f *Fleet) GoLive(ctx context.Context) error {
 			return err
 		}
 	}
-	g := f.holding()
-	g.renewsWeb = true
-	if err := f.converge(ctx, g, nil); err != nil {
+	if err := f.converge(ctx, f.opening(), nil); err != nil {
 		return err
 	}
 	return f.update(func(r *record) { r.GoingLive = false })

@@ -86,8 +86,8 @@ func (l Look) Problem() string {
 	return l.Facts.Replica.Problem
 }
 
-// Halted reports whether the node's app and cron are stopped on purpose.
-func (l Look) Halted(siteClosed bool) bool { return siteClosed && l.Facts.Web.Generation != "" }
+// Idled reports whether the node's app and cron should be stopped, whether or not they are.
+func (l Look) Idled(siteClosed bool) bool { return siteClosed && l.Facts.Web.Generation != "" }
 
 // Vitals are empty if they are not known.
 func (l Look) Vitals() nodeapi.Vitals { return *cmp.Or(l.Facts.Vitals, &nodeapi.Vitals{}) }
@@ -181,7 +181,7 @@ func (f Fleet) Symptoms(release string) (symptoms []Symptom) {
 		note(full, Disk, l.Name, "%s has only %s free", vitals.Disk.Path, humanize.Bytes(vitals.Disk.Free))
 		note(vitals.StuckMail > 0, Mail, l.Name, "%d mails cannot be delivered", vitals.StuckMail)
 		note(l.Facts.Database.BackupProblem != "", Backup, "", "the last scheduled backup on %s failed", l.Name)
-		if l.Halted(closed) {
+		if l.Idled(closed) {
 			continue
 		}
 		note(l.Name == leader && l.Facts.Units[nodeapi.CronUnit] != nodeapi.Running, Cron, l.Name, "it leads cron, which is not running there")

@@ -183,6 +183,7 @@ class Probe(BaseHTTPRequestHandler):
                 status = 500
             text += " " + "." * int(query.get("pad", 0))
         elif "checkout" in url.path:
+            headers["X-Reached"] = time.time_ns()
             text = f"{NODE} {self.command} {body.decode()} {self.headers['X-Forwarded-For']} {self.headers['X-Forwarded-Proto']}"
         elif url.path != "/":
             status = 404
