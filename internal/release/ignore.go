@@ -1,22 +1,69 @@
 package release
 
 import (
-	"bufio"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+	"github.com/bmatcuk/doublestar/v4"
 )
 
-// ignoreRules applies .gitignore files as git does, from the top of the repository down, and .primetimeignore
-// files after them.
+// packedDumps are left out of the top of the source, where people keep the database that they import or export.
+var packedDumps = []string{"/*.sql.gz", "/*.sql.zst", "/*.sql.xz", "/*.sql.bz2", "/*.sql.zip"}
+
+// rule is a line of an ignore file.
+type rule struct {
+	folder, glob string // the folder ends in a slash, unless it is the top
+	// anywhere means that the glob is for a name at any depth.
+	anywhere, onlyFolders, negated bool
+}
+
+// globEscapes is for braces, which are plain text to git.
+var globEscapes = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, "{", `\{`, `\}`, `\}`, "}", `\}`)
+
+func parseRule(folder, line string) (r rule) {
+	if trimmed := strings.TrimRight(line, " "); strings.HasSuffix(trimmed, `\`) && trimmed != line {
+		line = trimmed + " "
+	} else {
+		line = trimmed
+	}
+	line, r.negated = strings.CutPrefix(line, "!")
+	line, r.onlyFolders = strings.CutSuffix(line, "/")
+	if r.folder, r.anywhere = folder, !strings.Contains(line, "/"); strings.HasSuffix(line, "/**") {
+		line += "/*" // it does not match the folder itself
+	}
+	r.glob = globEscapes.Replace(strings.TrimPrefix(line, "/"))
+	return r
+}
+
+// lastMatch looks at the entry alone. What lies in an ignored folder is never asked about.
+func lastMatch(rules []rule, name string, isDir bool) (ignored, matched bool) {
+	for _, r := range slices.Backward(rules) {
+		subject := name[len(r.folder):]
+		if r.anywhere {
+			subject = path.Base(name)
+		}
+		if (isDir || !r.onlyFolders) && doublestar.MatchUnvalidated(r.glob, subject) {
+			return !r.negated, true
+		}
+	}
+	return false, false
+}
+
+// folderRules hold for a folder's entries.
+type folderRules struct {
+	git, own []rule
+	// broughtBack means that a .primetimeignore has asked for this folder, or one above, so git's rules do not count.
+	broughtBack bool
+}
+
+// ignoreRules applies .gitignore files as git does, from the top of the repository down. Every .primetimeignore
+// overrules them.
 type ignoreRules struct {
-	top      string   // the repository, or the source if it is in none
-	prefix   []string // from top to the source
-	patterns map[string][]gitignore.Pattern
+	top, source string // the repository, or the source if it is in none; and the path from there to the source
+	folders     map[string]folderRules
 }
 
 func newIgnoreRules(dir string) *ignoreRules {
@@ -24,40 +71,62 @@ func newIgnoreRules(dir string) *ignoreRules {
 		if _, err := os.Lstat(filepath.Join(top, ".git")); err != nil {
 			continue
 		}
-		rules := &ignoreRules{top: top, patterns: map[string][]gitignore.Pattern{}}
-		below := strings.FieldsFunc(dir[len(top):], func(r rune) bool { return r == filepath.Separator })
+		rules := &ignoreRules{top: top, source: path.Clean("." + dir[len(top):]), folders: map[string]folderRules{}}
 		// A source that the repository ignores as a whole, such as a build's output, is not under its rules.
-		if len(below) > 0 && rules.ignore(path.Join(below...), true) {
+		ignored := false
+		for folder := rules.source; folder != "."; folder = path.Dir(folder) {
+			ignored = ignored || rules.ignores(folder, true)
+		}
+		if ignored {
 			break
 		}
-		rules.prefix = below
 		return rules
 	}
-	return &ignoreRules{top: dir, patterns: map[string][]gitignore.Pattern{}}
+	return &ignoreRules{top: dir, source: ".", folders: map[string]folderRules{}}
 }
 
+// ignore takes a path in the source.
 func (r *ignoreRules) ignore(name string, isDir bool) bool {
-	parts := slices.Concat(r.prefix, strings.Split(name, "/"))
-	return gitignore.NewMatcher(r.inForce(parts[:len(parts)-1])).Match(parts, isDir)
+	return r.ignores(path.Join(r.source, name), isDir)
 }
 
-func (r *ignoreRules) inForce(dir []string) []gitignore.Pattern {
-	key := path.Join(dir...)
-	if patterns, known := r.patterns[key]; known {
-		return patterns
+func (r *ignoreRules) ignores(name string, isDir bool) bool {
+	rules := r.inForce(path.Dir(name))
+	if ignored, matched := lastMatch(rules.own, name, isDir); matched || rules.broughtBack {
+		return ignored
 	}
-	var patterns []gitignore.Pattern
-	if len(dir) > 0 {
-		patterns = slices.Clone(r.inForce(dir[:len(dir)-1]))
+	ignored, _ := lastMatch(rules.git, name, isDir)
+	return ignored
+}
+
+func (r *ignoreRules) inForce(dir string) folderRules {
+	rules, known := r.folders[dir]
+	if known {
+		return rules
 	}
-	for _, name := range []string{".git/info/exclude", ".gitignore", ".primetimeignore"} {
-		text, _ := os.ReadFile(filepath.Join(r.top, key, name)) // most folders have none
-		for lines := bufio.NewScanner(strings.NewReader(strings.TrimPrefix(string(text), "\uFEFF"))); lines.Scan(); {
-			if line := lines.Text(); strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
-				patterns = append(patterns, gitignore.ParsePattern(line, slices.Clone(dir)))
-			}
+	folder := ""
+	if dir != "." {
+		rules, folder = r.inForce(path.Dir(dir)), dir+"/"
+		ignored, matched := lastMatch(rules.own, dir, true)
+		rules.broughtBack = rules.broughtBack || matched && !ignored
+	}
+	rules.git = slices.Concat(rules.git, r.read(folder, ".git/info/exclude"), r.read(folder, ".gitignore"))
+	if dir == r.source {
+		for _, line := range packedDumps {
+			rules.own = slices.Insert(slices.Clip(rules.own), 0, parseRule(folder, line))
 		}
 	}
-	r.patterns[key] = patterns
-	return patterns
+	rules.own = slices.Concat(rules.own, r.read(folder, ".primetimeignore"))
+	r.folders[dir] = rules
+	return rules
+}
+
+func (r *ignoreRules) read(folder, file string) (rules []rule) {
+	text, _ := os.ReadFile(filepath.Join(r.top, folder, file)) // most folders have none
+	for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
+		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
+			rules = append(rules, parseRule(folder, line))
+		}
+	}
+	return rules
 }
