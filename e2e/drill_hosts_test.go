@@ -109,14 +109,28 @@ func TestDrillProviderHosts(t *testing.T) {
 	_, err := e.try(2, "sudo mkdir /var/lib/mysql")
 	check(t, err)
 	f.expect(1, words("up"), "it has its own /var/lib/mysql")
-	_, err = e.try(2, "sudo rmdir /var/lib/mysql")
+	_, err = e.try(2, "sudo rmdir /var/lib/mysql && sudo systemd-run --unit=second-door -p RuntimeDirectory=second-door /usr/sbin/sshd -D -p 22000 && sleep 1")
 	check(t, err)
+	f.expect(1, words("up"), "listens on port 22000")
+	_, err = e.try(2, "sudo systemctl stop second-door")
+	check(t, err)
+
+	t.Log("the administrator installs a package between two attempts")
+	const pack = `mkdir -p /tmp/p/DEBIAN && cd /tmp/p && printf 'Package: theirs\nVersion: 0\nArchitecture: all\nMaintainer: -\nDescription: -\n' >DEBIAN/control && `
+	f.write("primetime.yaml", strings.Replace(string(must(os.ReadFile(f.path("primetime.yaml")))), "  build:", "  setup: test -e /run/may-pass\n  build:", 1))
+	f.expect(1, words("up"))
+	for id := 1; id <= 4; id++ {
+		_, err = e.try(id, pack+"dpkg-deb -b . ../p.deb && sudo flock /run/primetime-install.lock dpkg -i ../p.deb && sudo touch /run/may-pass")
+		check(t, err)
+	}
 
 	conform(f, g)
 	f.expectSealed()
 	f.expect(3, words("scale 3"), "no host is free for suite-web-3")
 	finishSuite(f)
 	for i := range before {
+		_, err = e.try(i+1, "dpkg --status theirs && sudo dpkg --purge theirs")
+		check(t, err)
 		same(t, fmt.Sprint("host ", i+1), e.inventoryOf(i+1), before[i])
 	}
 }

@@ -11,12 +11,7 @@ import (
 const FirewallPackage = "nftables"
 
 func innerPorts() (ports []string) {
-	const stateTransfer, galera, incrementalTransfer = 4444, 4567, 4568
-	for _, port := range []int{
-		nodeapi.InboxPort, nodeapi.DatabasePort, stateTransfer, nodeapi.HandoverPort, galera, incrementalTransfer, nodeapi.CachePort,
-		nodeapi.RedisPort, nodeapi.MonitorPort, nodeapi.RoomPort, nodeapi.MemcachedPort, nodeapi.SyncthingPort,
-		nodeapi.WatchPort, nodeapi.RehearsalRedisPort, nodeapi.RehearsalMemcachedPort,
-	} {
+	for _, port := range nodeapi.InnerPorts() {
 		ports = append(ports, fmt.Sprint(port))
 	}
 	return ports

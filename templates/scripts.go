@@ -26,7 +26,10 @@ type Disk struct{ Work, Format string }
 type Door struct{ Door, HostKey, AuthorizedKey string }
 
 // Take makes a host a node's. Claim is a shell word.
-type Take struct{ Dir, Claim, Name, Private, Door, HostKey, AuthorizedKey string }
+type Take struct {
+	Dir, Claim, Name, Private, Door, HostKey, AuthorizedKey string
+	InnerPorts                                              []int
+}
 
 // Leave undoes Take, and all that the node has done since.
 type Leave struct{ Dir, Claim string }
@@ -34,8 +37,8 @@ type Leave struct{ Dir, Claim string }
 // Note records a host's packages before or after an installation. Before, it prints the system that the host was
 // cloned with, if any.
 type Note struct {
-	Dir, System string
-	After       bool
+	Dir, System   string
+	After, Failed bool
 }
 
 func (Layer) name() string     { return "layer.sh" }

@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -53,18 +54,24 @@ func (i *Installation) Run(ctx context.Context, host *remote.Host, say plan.Say)
 	if err := host.Run(ctx, remote.Command{Line: string(templates.Render(note)), Stdout: &baked}); err != nil {
 		return fmt.Errorf("list its packages: %w", err)
 	}
+	var err error
 	if strings.TrimSpace(baked.String()) != i.System {
-		if i.Setup != nil {
-			if err := unpackSetup(ctx, host, bytes.NewReader(i.Setup)); err != nil {
-				return err
-			}
-		}
-		for _, script := range i.Scripts {
-			if err := runNarrated(ctx, host, script, say); err != nil {
-				return err
-			}
+		err = i.install(ctx, host, say)
+	}
+	note.After, note.Failed = true, err != nil
+	return cmp.Or(err, host.Script(ctx, string(templates.Render(note)), nil))
+}
+
+func (i *Installation) install(ctx context.Context, host *remote.Host, say plan.Say) error {
+	if i.Setup != nil {
+		if err := unpackSetup(ctx, host, bytes.NewReader(i.Setup)); err != nil {
+			return err
 		}
 	}
-	note.After = true
-	return host.Script(ctx, string(templates.Render(note)), nil)
+	for _, script := range i.Scripts {
+		if err := runNarrated(ctx, host, script, say); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -104,3 +104,12 @@ const SyncthingKey = "local"
 
 // UnitDir holds the units that Primetime writes.
 const UnitDir = "/etc/systemd/system"
+
+// InnerPorts are closed to all but the fleet's own machines.
+func InnerPorts() []int {
+	const stateTransfer, galera, incrementalTransfer = 4444, 4567, 4568
+	return []int{
+		InboxPort, DatabasePort, stateTransfer, HandoverPort, galera, incrementalTransfer, CachePort, RedisPort, MonitorPort, RoomPort,
+		MemcachedPort, SyncthingPort, WatchPort, RehearsalRedisPort, RehearsalMemcachedPort,
+	}
+}

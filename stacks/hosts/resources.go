@@ -75,7 +75,7 @@ func (m machines) Ensure(ctx context.Context, spec stacks.MachineSpec) (stacks.M
 	}
 	identity := m.identify(spec)
 	_, err := m.run(ctx, chosen.Host, templates.Render(templates.Take{
-		Dir: nodeapi.ClaimDir, Claim: wanted.word(), Name: spec.Name, Private: chosen.Private,
+		Dir: nodeapi.ClaimDir, Claim: wanted.word(), Name: spec.Name, Private: chosen.Private, InnerPorts: nodeapi.InnerPorts(),
 		Door: nodeDoor, HostKey: shell.Join(string(identity.HostKey)), AuthorizedKey: shell.Join(string(identity.AuthorizedKey)),
 	}))
 	return stacks.Machine{MachineSpec: spec, Address: chosen.Private, Public: chosen.Address}, err

@@ -7,7 +7,7 @@ paths="etc/haproxy etc/nginx etc/varnish etc/postfix etc/mysql etc/primetime etc
     etc/cloud/templates/hosts.debian.tmpl
     var/lib/mysql var/lib/redis var/lib/primetime var/lib/primetime-staged var/lib/primetime-rehearsal var/spool/postfix
     var/backups/primetime var/tmp/primetime-setup srv/app home/app opt/primetime usr/local/bin/primetime-node usr/sbin/policy-rc.d"
-packages() { dpkg-query --show --showformat='${db:Status-Status} ${binary:Package}\n' | sed -n '/^not-installed/!s/.* //p' | sort; }
+packages() { dpkg-query --show --showformat='${db:Status-Status} ${binary:Package}\n' | sed -n "/^not-installed/!s/^${1:-[^ ]*} //p" | sort; }
 refuse() { echo "$*" >&2; exit 1; }
 cd /
 exec 9>/run/primetime-claim.lock

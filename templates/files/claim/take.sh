@@ -7,6 +7,12 @@ if [ ! -e $dir ]; then
         for program in haproxy varnishd nginx sendmail mariadbd mysqld redis-server memcached; do
             ! command -v $program >/dev/null || refuse "it has its own $program, which a node would take over; remove that, or use another host"
         done
+        # Each listener but those on loopback, as a hexadecimal address and port.
+        listening=$(cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" && $2 !~ /^(......7F|0+1000000):/ { print $2 }')
+        for port in{{range .InnerPorts}} {{.}}{{end}}; do
+            ! echo "$listening" | grep -q ":$(printf %04X $port)$" ||
+                refuse "something on it listens on port $port, which a node would take or close; move that to another port, or use another host"
+        done
         for taken in var/lib/mysql var/lib/redis srv/app; do
             [ ! -e $taken ] || refuse "it has its own /$taken, which a node would overwrite; move that away"
         done
