@@ -141,6 +141,8 @@ cron: [{name: tick, schedule: "* * * * *", run: python3 probe.py tick}]
 	equal(t, "database nodes", len(f.status().role("db")), 0)
 	equal(t, "its parts", f.asApp("web-1", "echo $DB_HOST $DB_PORT $DB_NAME $DB_USER"), "db.example.com 3306 mine me")
 	f.expect(2, words("db export -"), "never touches that server")
+	f.expect(3, words("-e staging up"), "will write to the external database")
+	f.expect(3, words("rehearse --rate 1"), "which a live site may be using")
 	f.visitor().post("/order?id=kept", nil)
 
 	ticks := func() string { return server.sql("mine", "SELECT node FROM events WHERE kind = 'tick' ORDER BY id") }

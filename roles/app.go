@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/primetime-cli/primetime/internal/config"
 	"github.com/primetime-cli/primetime/internal/nodeapi"
+	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/templates"
 )
 
@@ -108,6 +110,17 @@ func (n Node) pools() []config.Service {
 		}
 	}
 	return pools
+}
+
+// Answers reports whether a web node is one of those that a path is routed to.
+func Answers(node topology.Node, services []config.Service, path string) bool {
+	at := slices.IndexFunc(services, func(service config.Service) bool {
+		return regexp.MustCompile(PathsPattern(service.Paths)).MatchString(path)
+	})
+	if at < 0 || services[at].Nodes == 0 {
+		return node.Service == ""
+	}
+	return node.Service == services[at].Name
 }
 
 // Server says which requests the balancers should send to the node.

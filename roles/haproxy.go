@@ -40,11 +40,17 @@ func (n Node) balancer() nodeapi.Service {
 	era := nodeapi.File{Path: nodeapi.CacheEraFile, Mode: publicMode, Content: []byte("era 0\n")}
 	certificates, certificateFiles := n.certificates()
 	room, roomFiles := n.roomRules()
+	var foreign []string
+	for _, service := range n.Config.Services {
+		if service.Nodes > 0 && service.Run != "" {
+			foreign = append(foreign, service.Name)
+		}
+	}
 	rules := public(settings, templates.Balancer{
 		Threads: n.CPUs, MaxConnections: n.connections(), Timeouts: n.timeouts(),
 		EmergencySwitch: nodeapi.Emergency.File(), TeardownSwitch: nodeapi.Teardown.File(),
 		PageSocket: pageSocket, InsideSocket: nodeapi.InsideSocket, FallbackPage: fallback, HealthPath: nodeapi.HealthPath,
-		Routes: nodeapi.RoutesFile, StaleBackend: nodeapi.StaleBackend, CacheableHeader: nodeapi.CacheableHeader,
+		Routes: nodeapi.RoutesFile, StaleBackend: nodeapi.StaleBackend, CacheableHeader: nodeapi.CacheableHeader, Foreign: foreign,
 		Names: n.Config.Names(), Certificates: certificates, Thumbprint: n.thumbprint(),
 		TrustedFile: trusted.Path, OnlyTrusted: n.CDN != nil && n.Config.CDN.Only, Operator: n.operator(), Cache: n.cacheRules(), Room: room,
 	})

@@ -93,7 +93,7 @@ func (n Node) backups() nodeapi.Service {
 	settings := n.Config.Backups
 	schedule := nodeapi.BackupConfig{
 		Every: settings.Every.D(), Keep: settings.Keep, Folder: settings.To, Bucket: n.Config.BackupBucket(n.Secrets),
-		Fleet: n.Config.Name, Tag: n.BackupTag(), Cluster: n.Label(), Database: n.Config.DatabaseName(),
+		Fleet: n.BackupPrefix, Tag: n.BackupTag(), Cluster: n.Label(), Database: n.Config.DatabaseName(),
 	}
 	return helper("backups", "Scheduled backups", 10, private(nodeapi.BackupFile, schedule))
 }

@@ -28,6 +28,8 @@ func Packages() []string {
 // Fleet is what a node's files depend on, apart from the node itself.
 type Fleet struct {
 	Config config.Config
+	// BackupPrefix is the fleet's name, with its environment's outside production.
+	BackupPrefix string
 	// AppSecrets are the release's. After a rollback they may be older than Secrets.
 	Secrets, AppSecrets map[string]string
 	EmergencyPage       []byte

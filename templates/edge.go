@@ -9,6 +9,8 @@ type Balancer struct {
 	EmergencySwitch, TeardownSwitch                    string
 	PageSocket, InsideSocket, FallbackPage, HealthPath string
 	Routes, StaleBackend, CacheableHeader              string
+	// Foreign are the backends whose paths the main app cannot answer.
+	Foreign []string
 
 	Names                    []string
 	Certificates, Thumbprint string // empty without TLS, and without ACME

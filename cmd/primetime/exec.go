@@ -23,12 +23,12 @@ func (c *cli) exec() *cobra.Command {
 	return &cobra.Command{
 		Use: "exec NODE|ROLE -- COMMAND...", Short: "Run a command as root on one node, or on every node of a role", Args: cobra.MinimumNArgs(2),
 		Long: "Run a command as root. On one node, its input, output and exit code pass through unchanged. On a role, or on all,\n" +
-			"each line starts with its node's name. A command given as one word is a shell line.",
+			"each line starts with its node's name. A command given as one word is a shell line. Ctrl-C ends it.",
 		Example: "  primetime exec shop-web-1 -- df -h\n  primetime exec web -- 'mailq | tail -1'",
 		RunE: c.onFleet(acting, func(ctx context.Context, f *fleet.Fleet, args []string) error {
 			line := commandLine(args[1:])
 			if machine, err := f.Node(args[0]); err == nil {
-				command := remote.Command{Line: line, Stdin: os.Stdin, Stdout: c.out, Stderr: os.Stderr}
+				command := remote.Command{Line: line, Stdin: os.Stdin, Stdout: c.out, Stderr: os.Stderr, Interruptible: true}
 				return passThrough(machine.Name, f.Host(machine.Name).Run(ctx, command))
 			}
 			machines, err := f.Select(args[0])
@@ -41,7 +41,7 @@ func (c *cli) exec() *cobra.Command {
 				stderr := &prefixer{to: os.Stderr, screen: &screen, prefix: stdout.prefix}
 				defer stdout.endLine()
 				defer stderr.endLine()
-				if err := f.Host(machine.Name).Run(ctx, remote.Command{Line: line, Stdout: stdout, Stderr: stderr}); err != nil {
+				if err := f.Host(machine.Name).Run(ctx, remote.Command{Line: line, Stdout: stdout, Stderr: stderr, Interruptible: true}); err != nil {
 					return fmt.Errorf("%s: %w", machine.Name, err)
 				}
 				return nil

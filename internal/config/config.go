@@ -63,7 +63,7 @@ type App struct {
 	Packages    []string          `json:"packages" jsonschema:"Debian 13 packages. Services that they bring are left disabled"`
 	Setup       string            `json:"setup" jsonschema:"A command run as root, with network access, when the image is built"`
 	SetupFiles  []string          `json:"setup_files" jsonschema:"Files and folders that setup needs, besides the files that its command names. It sees these even if they are ignored, and no others, so other edits never run it again"`
-	Build       string            `json:"build" jsonschema:"A command run once per release, inside the image, with network access, env and no secrets"`
+	Build       string            `json:"build" jsonschema:"A command run once per release, inside the image, with network access, env and no secrets. A deploy keeps only what it writes into the release's folder"`
 	Migrate     string            `json:"migrate" jsonschema:"A command run once per release, on one node, before traffic moves"`
 	Runtime     Runtime           `json:"runtime" jsonschema:"A built-in server, in place of web"`
 	Entry       string            `json:"entry" jsonschema:"Gunicorn's WSGI application. By default the only wsgi.py"`

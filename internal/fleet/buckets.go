@@ -71,6 +71,9 @@ func (f *Fleet) Backups(ctx context.Context) (stored []nodeapi.StoredBackup, err
 			f.warn("some nodes' backups are not listed:\n%v", silent)
 		}
 	}
+	stored = slices.DeleteFunc(stored, func(b nodeapi.StoredBackup) bool { // staging's data must not pass for the newest
+		return strings.HasPrefix(b.Name, f.Name()+".") && !strings.HasPrefix(b.Name, f.backupPrefix()+"-")
+	})
 	slices.SortFunc(stored, func(a, b nodeapi.StoredBackup) int {
 		return cmp.Or(b.Taken.Compare(a.Taken), strings.Compare(b.Name, a.Name))
 	})

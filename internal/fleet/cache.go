@@ -18,9 +18,9 @@ import (
 
 // onLive does an operation on each node of a role. One that is powered off holds no cache, and is
 // left out.
-func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.Duration, role topology.Role, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
+func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.Duration, role topology.Role, op nodeapi.Op[Request, Result], request func(topology.Node) Request) (results []Result, err error) {
 	all, err := f.round(ctx, patience, f.Inventory().Role(role), func(ctx context.Context, machine stacks.Machine) (*Result, error) {
-		result, err := f.Host(machine.Name).Call(ctx, op, request)
+		result, err := f.Host(machine.Name).Call(ctx, op, request(machine.Node))
 		if errors.Is(err, stacks.ErrPoweredOff) {
 			return nil, nil
 		} else if err != nil {
@@ -34,6 +34,10 @@ func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.D
 		}
 	}
 	return results, err
+}
+
+func alike[Request any](request Request) func(topology.Node) Request {
+	return func(topology.Node) Request { return request }
 }
 
 func briefly(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -54,8 +58,8 @@ func (f *Fleet) Purge(ctx context.Context, patterns []string) (purged Purged, er
 	if len(patterns) > 0 {
 		pattern = roles.PathsPattern(patterns)
 	}
-	nodes, nodesErr := f.onLive(ctx, glance, topology.Web, nodeapi.PurgeNode, pattern)
-	balancers, err := f.onLive(ctx, glance, topology.Balancer, nodeapi.PurgeBalancer, nodeapi.None{})
+	nodes, nodesErr := f.onLive(ctx, glance, topology.Web, nodeapi.PurgeNode, alike(pattern))
+	balancers, err := f.onLive(ctx, glance, topology.Balancer, nodeapi.PurgeBalancer, alike(nodeapi.None{}))
 	purged = Purged{Nodes: len(nodes), Balancers: len(balancers)}
 	if edge := f.state().CDN; edge != nil && edge.CutOver {
 		cdnErr := f.cdn().Purge(ctx)
@@ -71,6 +75,11 @@ func (f *Fleet) warming(s settings, paths []string) nodeapi.Warming {
 		warming.Origins = append(warming.Origins, s.siteURL())
 	}
 	return warming
+}
+
+// warmingOf leaves out the paths that go to other nodes.
+func (f *Fleet) warmingOf(node topology.Node, s settings, paths []string) nodeapi.Warming {
+	return f.warming(s, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !roles.Answers(node, s.Config.Services, path) }))
 }
 
 func (s settings) siteURL() string {
@@ -104,8 +113,8 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 		return Warmed{}, fault.Usage("there is nothing to warm; name a path, or list some in full in cache.pages or cache.warm")
 	}
 	patience := f.timeouts().Step.D()
-	nodes, nodesErr := f.onLive(ctx, patience, topology.Web, nodeapi.WarmNode, warming)
-	balancers, err := f.onLive(ctx, patience, topology.Balancer, nodeapi.WarmBalancer, warming)
+	nodes, nodesErr := f.onLive(ctx, patience, topology.Web, nodeapi.WarmNode, func(node topology.Node) nodeapi.Warming { return f.warmingOf(node, s, paths) })
+	balancers, err := f.onLive(ctx, patience, topology.Balancer, nodeapi.WarmBalancer, alike(warming))
 	warmed := Warmed{Nodes: len(nodes), Balancers: len(balancers), Refused: map[string]string{}}
 	for _, node := range nodes {
 		warmed.Stored = max(warmed.Stored, node.Stored)
@@ -121,8 +130,8 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 
 // warmNode is given little time, and cannot fail: a node that is needed must not be kept out by a slow page.
 func (p *planner) warmNode(ctx context.Context, node topology.Node, say plan.Say) {
-	warming := p.warming(p.settings, roles.WarmPaths(p.settings.Config.Cache))
-	if len(warming.Paths) == 0 || node.Group != mainWeb {
+	warming := p.warmingOf(node, p.settings, roles.WarmPaths(p.settings.Config.Cache))
+	if len(warming.Paths) == 0 {
 		return
 	}
 	say("warming its cache")

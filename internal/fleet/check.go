@@ -63,6 +63,7 @@ type examiner struct {
 	project *config.Project
 	status  Status
 	paths   []string
+	named   []string // those of the paths that the user expects to work
 	// web lists the main web nodes that serve.
 	web       []stacks.Machine
 	inspected []inspected
@@ -85,7 +86,7 @@ func (f *Fleet) Check(ctx context.Context, project *config.Project, paths []stri
 		err := x.nodes(ctx, e)
 		return Readiness{Findings: e.findings}, err
 	}
-	x.paths = x.pagesToView(paths)
+	x.named, x.paths = slices.Concat(paths, x.settings.Config.Deploy.Smoke), x.pagesToView(paths)
 	x.web = slices.DeleteFunc(f.Inventory().Group(mainWeb), func(machine stacks.Machine) bool { return !seen[machine.Name].Web.Serving })
 	readiness := Readiness{}
 	var mu sync.Mutex

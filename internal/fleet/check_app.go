@@ -185,6 +185,10 @@ func (x *examiner) caching(ctx context.Context, e *examination) error {
 			return err
 		case page.Code >= http.StatusInternalServerError:
 			e.note(NoGo, "see `primetime logs web --service app`", "%s answers %d", path, page.Code)
+		case page.Code >= http.StatusBadRequest && slices.Contains(x.named, path):
+			e.note(NoGo, "correct the path, or see `primetime logs web --service app`", "%s answers %d", path, page.Code)
+		case page.Code >= http.StatusBadRequest && kinds[path] == "":
+			e.note(Caution, "name the pages that visitors will open, as in `primetime check /shop`", "%s answers %d, so the checks have seen only an error page there", path, page.Code)
 		case kinds[path] == "" && reason == "":
 			e.note(Caution, "if it is the same for every anonymous visitor, add it to cache.pages", "%s is not in cache.pages, so every view costs the app a request", path)
 		case kinds[path] == "":

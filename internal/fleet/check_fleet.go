@@ -255,7 +255,7 @@ func (x *examiner) backup(ctx context.Context, e *examination) error {
 		_, facts := x.seen.database(cluster)
 		overdue := func(since time.Time) bool { return time.Since(since) > 2*c.Backups.Every.D()+5*time.Minute }
 		at := slices.IndexFunc(stored, func(b nodeapi.StoredBackup) bool {
-			return strings.HasPrefix(b.Name, x.Name()+"-"+cluster.Label()+"-"+x.fleet().BackupTag())
+			return strings.HasPrefix(b.Name, x.backupPrefix()+"-"+cluster.Label()+"-"+x.fleet().BackupTag())
 		})
 		switch {
 		case at < 0 && !overdue(time.Unix(facts.Founded, 0)):

@@ -64,7 +64,9 @@ func (f *Fleet) propose(ctx context.Context, project *config.Project, options De
 		return g, err
 	}
 	f.warnOfHiddenFiles(old.Config.App, s.Config.App)
-	if g.proposal.bake = old.Image == "" || recipe.System != old.System || isUp && !unchanged || f.lacksImage(ctx, old); g.proposal.bake {
+	// A second build of a deployed release could differ from the one that the nodes run.
+	refresh := isUp && !unchanged && (project.App.Build == "" || recipe.Release != old.Release.ID || recipe.Release == old.Baked)
+	if g.proposal.bake = old.Image == "" || recipe.System != old.System || refresh || f.lacksImage(ctx, old); g.proposal.bake {
 		s.System, s.Image, s.Baked = recipe.System, recipe.Image, recipe.Release
 		if s.Installation, err = recipe.Installation(); s.Installation != nil {
 			s.Baked = ""
@@ -120,6 +122,9 @@ func (f *Fleet) Deploy(ctx context.Context, project *config.Project, options Dep
 	}
 	if g.settings.CDN != nil || now.UsesCDN() { // a hotfix must not wait for the CDN, or leave it behind
 		now.CDN, now.Domain, now.Aliases = was.CDN, was.Domain, was.Aliases
+	}
+	if count := f.Inventory().Count(mainWeb); count > g.web && !g.proposal.bake {
+		f.warn("the web nodes that an unfinished scale-in is removing keep their release; if they need this one to finish their jobs, run `primetime scale %d` before you scale in again", count)
 	}
 	g.proposal.localHook = f.localHook(project, "deploy.local_after", project.Deploy.LocalAfter, g.settings.Release.Version)
 	return f.rollOut(ctx, g, f.surveyForRollout(ctx))

@@ -105,6 +105,11 @@ func (f *Fleet) prepareRehearsal(ctx context.Context, project *config.Project, o
 			return nil, err
 		}
 	}
+	if s.Config.Database.External && !project.Rehearsal.Writes() { // journeys that write get a scratch database
+		if err := options.Confirm("The crowd is meant to overload the app, and with it the external database, which a live site may be using. Go on?"); err != nil {
+			return nil, err
+		}
+	}
 	if err := f.converge(ctx, f.holding(), nil); err != nil {
 		return nil, err
 	}

@@ -133,7 +133,7 @@ func (p *planner) fleet() roles.Fleet {
 	s, inventory, state, exact := p.settings, p.Inventory(), p.state(), p.goal
 	exact.spares = nil
 	fleet := roles.Fleet{
-		Config: s.Config, Secrets: s.Secrets, AppSecrets: s.appSecrets(), EmergencyPage: s.EmergencyPage, MailCA: s.MailCA, Edge: s.Edge, CDN: s.CDN,
+		Config: s.Config, BackupPrefix: p.backupPrefix(), Secrets: s.Secrets, AppSecrets: s.appSecrets(), EmergencyPage: s.EmergencyPage, MailCA: s.MailCA, Edge: s.Edge, CDN: s.CDN,
 		Seed: state.Seed, Outside: inventory.Entry.Hosts, Public: inventory.Entry.Public, Counts: exact.counts(), Drained: state.Drained,
 		Routed: inventory.Entry.Routed, Trusted: inventory.Network.Trusted, Metadata: inventory.Network.Metadata, Standby: state.Standby,
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/primetime-cli/primetime/internal/fault"
 	"github.com/primetime-cli/primetime/internal/plan"
 	"github.com/primetime-cli/primetime/internal/release"
+	"github.com/primetime-cli/primetime/internal/store"
 	"github.com/primetime-cli/primetime/internal/topology"
 	"github.com/primetime-cli/primetime/stacks"
 )
@@ -22,6 +24,8 @@ import (
 type UpOptions struct {
 	Restore string // a backup to start from
 	Discard bool
+	// Confirm is asked before a new fleet outside production is given what production uses too.
+	Confirm func(question string) error
 }
 
 // Plan returns what Up would run.
@@ -54,6 +58,9 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 	}
 	defer g.close()
 	if f.store == nil { // so that a refusal leaves nothing behind
+		if err := f.confirmSharing(project, options); err != nil {
+			return false, err
+		}
 		if err := f.checkRoomFor(ctx, f.missingSpecs(g.settings, g.counts().Nodes(f.Name()))); err != nil {
 			return false, err
 		}
@@ -96,6 +103,20 @@ func (f *Fleet) Up(ctx context.Context, project *config.Project, options UpOptio
 			r.Restore.Queues = nil
 		}
 	})
+}
+
+func (f *Fleet) confirmSharing(project *config.Project, options UpOptions) error {
+	var shared []string
+	if project.Database.External {
+		shared = append(shared, "the external database")
+	}
+	if project.Uploads.Bucket != "" {
+		shared = append(shared, "the bucket "+project.Uploads.Bucket)
+	}
+	if environment := f.access.Location.Environment; environment != store.DefaultEnvironment && len(shared) > 0 {
+		return options.Confirm(fmt.Sprintf("The app and its migrations in %s will write to %s, as in every fleet from this config. Go on?", environment, strings.Join(shared, " and ")))
+	}
+	return nil
 }
 
 func (g goal) close() {

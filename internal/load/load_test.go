@@ -108,3 +108,18 @@ func TestJudging(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceDoesNotOutliveAFailedBurst(t *testing.T) {
+	v := Verdict{Web: 4, Target: 10, Capacity: 20, Holds: true, Nodes: 3, Admission: "60/m", Stages: []Stage{{}}}
+	if v.AddBurst(Stage{Trouble: "requests failed"}); v.Holds || v.Nodes != 0 || v.Admission != "" || v.Bottleneck != App {
+		t.Errorf("got %+v", v)
+	}
+}
+
+func TestTheGeneratorsLimitGivesNoCountOfNodes(t *testing.T) {
+	held := Stage{Rate: 10, Length: time.Second, Result: Result{Seconds: []Second{{Visitors: 10}}}}
+	v := Verdict{Web: 4, Target: 40, Stages: []Stage{held, {Rate: 20, Limited: "it ran late"}}}
+	if v.Conclude(0); v.Bottleneck != Generator || v.Capacity != 10 || v.Nodes != 0 {
+		t.Errorf("got %+v", v)
+	}
+}

@@ -144,7 +144,7 @@ func (v *Verdict) Conclude(admission float64) {
 		}
 	}
 	v.Capacity, v.Requests, v.Holds = best.Rate, best.Requests, best.Rate > 0 && best.Rate >= v.Target
-	if best.Rate == 0 || v.Target == 0 {
+	if best.Rate == 0 || v.Target == 0 || !v.Holds && v.Bottleneck == Generator { // the generator's limit says nothing of the nodes'
 		return
 	}
 	// The app's work is shared out between visitors at large, and those who have passed the waiting room.
@@ -196,7 +196,7 @@ func (v *Verdict) caution(best Stage) {
 		v.Notes = append(v.Notes, "Nothing gave way, so fewer nodes than this count may do.")
 	}
 	if v.Nodes > v.Web {
-		v.Notes = append(v.Notes, fmt.Sprintf("The count assumes that capacity grows in step with the nodes. Prove it: primetime scale %d, then rehearse again.", v.Nodes))
+		v.Notes = append(v.Notes, fmt.Sprintf("The count assumes that capacity grows in step with the nodes. Prove it: run `primetime scale %d`, and rehearse again.", v.Nodes))
 	}
 }
 
@@ -253,6 +253,10 @@ func (v *Verdict) AddBurst(burst Stage) {
 	case len(v.Stages) == 0:
 		v.Bottleneck, v.Evidence = burst.Bottleneck()
 	case !burst.Holds():
+		if v.Holds { // the advice rests on what has now given way
+			v.Nodes, v.Admission, v.Notes = 0, "", nil
+			v.Bottleneck, v.Evidence = burst.Bottleneck()
+		}
 		v.Holds, v.Notes = false, append(v.Notes, "The longer burst did not hold, so do not count on this capacity: "+burst.String())
 	}
 }

@@ -119,7 +119,9 @@ type Command struct {
 	Line           string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	prepare        func(*ssh.Session) error
+	// Interruptible has the command and its children terminated when the context ends. Others run on, unheard.
+	Interruptible bool
+	prepare       func(*ssh.Session) error
 }
 
 // ExitError is a command that ran and failed.
@@ -138,6 +140,12 @@ func (h *Host) Run(ctx context.Context, command Command) error {
 	select {
 	case err = <-done:
 	case <-ctx.Done():
+		if command.Interruptible { // for the signal to get out
+			select {
+			case <-done:
+			case <-time.After(2 * time.Second):
+			}
+		}
 	}
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok && ctx.Err() == nil {
 		return ExitError{exit.ExitStatus()}
@@ -153,7 +161,12 @@ func run(ctx context.Context, client *ssh.Client, command Command) error {
 		return fmt.Errorf("the SSH connection was lost: %w", err)
 	}
 	defer session.Close()
-	defer context.AfterFunc(ctx, func() { session.Close() })()
+	defer context.AfterFunc(ctx, func() {
+		if command.Interruptible {
+			_ = session.Signal(ssh.SIGTERM) // it may have ended
+		}
+		session.Close()
+	})()
 	session.Stdout, session.Stderr = command.Stdout, command.Stderr
 	if command.prepare != nil {
 		if err := command.prepare(session); err != nil {
