@@ -93,11 +93,21 @@ func (e *estate) provider(more string) string {
 	return fmt.Sprintf("{kind: hosts, user: admin, ssh_config: %q, %shosts: [%s]}", e.sshDir+"/config", more, strings.Join(e.entries, ", "))
 }
 
+// installDummy is a command that installs a package with one file of settings.
+func installDummy(name string) string {
+	return fmt.Sprintf(`cd $(mktemp -d) && mkdir -p p/DEBIAN p/etc && touch p/etc/%[1]s.own && echo /etc/%[1]s.own >p/DEBIAN/conffiles &&
+		printf 'Package: %[1]s\nVersion: 0\nArchitecture: amd64\nMaintainer: -\nDescription: -\n' >p/DEBIAN/control &&
+		dpkg-deb -b p p.deb && sudo flock /run/primetime-install.lock dpkg -i p.deb`, name)
+}
+
 func TestDrillProviderHosts(t *testing.T) {
 	e := newEstate(t)
 	e.add("balancer", "db", "web", "web", "gate")
 	e.entries = e.entries[:4]
 	e.inventoryOf(5)
+	e.inventoryOf(1)
+	_, err := e.try(1, installDummy("haproxy")+" && sudo dpkg --remove haproxy") // and not purged
+	check(t, err)
 	var before [][]string
 	for id := 1; id <= 4; id++ {
 		before = append(before, e.inventoryOf(id))
@@ -106,7 +116,7 @@ func TestDrillProviderHosts(t *testing.T) {
 	f := newSuiteFleet(t, g)
 	f.lab = e.lab
 
-	_, err := e.try(2, "sudo mkdir /var/lib/mysql")
+	_, err = e.try(2, "sudo mkdir /var/lib/mysql")
 	check(t, err)
 	f.expect(1, words("up"), "it has its own /var/lib/mysql")
 	_, err = e.try(2, "sudo rmdir /var/lib/mysql && sudo systemd-run --unit=second-door -p RuntimeDirectory=second-door /usr/sbin/sshd -D -p 22000 && sleep 1")
@@ -116,11 +126,10 @@ func TestDrillProviderHosts(t *testing.T) {
 	check(t, err)
 
 	t.Log("the administrator installs a package between two attempts")
-	const pack = `mkdir -p /tmp/p/DEBIAN && cd /tmp/p && printf 'Package: theirs\nVersion: 0\nArchitecture: all\nMaintainer: -\nDescription: -\n' >DEBIAN/control && `
 	f.write("primetime.yaml", strings.Replace(string(must(os.ReadFile(f.path("primetime.yaml")))), "  build:", "  setup: test -e /run/may-pass\n  build:", 1))
 	f.expect(1, words("up"))
 	for id := 1; id <= 4; id++ {
-		_, err = e.try(id, pack+"dpkg-deb -b . ../p.deb && sudo flock /run/primetime-install.lock dpkg -i ../p.deb && sudo touch /run/may-pass")
+		_, err = e.try(id, installDummy("theirs")+" && sudo touch /run/may-pass")
 		check(t, err)
 	}
 

@@ -23,7 +23,7 @@ func TestDrillEverydaySlips(t *testing.T) {
 	t.Log("a node is warmed with its own pages alone")
 	f.run("exec", "all", "--", "rm -f /tmp/rendered /tmp/systemd-private-*/tmp/rendered")
 	f.run("cache", "purge")
-	f.run("cache", "warm")
+	f.expect(0, words("cache warm"), "Stored 2 URLs on 2 web nodes")
 	const rendered = "cat /tmp/rendered /tmp/systemd-private-*/tmp/rendered 2>/dev/null | sort -u"
 	equal(t, "what the main app drew", f.sh("web-1", rendered), "/cached/main")
 	equal(t, "what the service drew", f.sh("blog-1", rendered), "/cached/blog")

@@ -112,15 +112,15 @@ func (n Node) pools() []config.Service {
 	return pools
 }
 
-// Answers reports whether a web node is one of those that a path is routed to.
-func Answers(node topology.Node, services []config.Service, path string) bool {
+// GroupFor returns the web nodes that a path is routed to.
+func GroupFor(services []config.Service, path string) topology.Group {
 	at := slices.IndexFunc(services, func(service config.Service) bool {
 		return regexp.MustCompile(PathsPattern(service.Paths)).MatchString(path)
 	})
 	if at < 0 || services[at].Nodes == 0 {
-		return node.Service == ""
+		return mainWeb
 	}
-	return node.Service == services[at].Name
+	return topology.Group{Role: topology.Web, Service: services[at].Name}
 }
 
 // Server says which requests the balancers should send to the node.

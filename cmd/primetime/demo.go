@@ -29,7 +29,7 @@ func (c *cli) demo() *cobra.Command {
 				return err
 			}
 			return c.onProject(changing, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
-				if _, err := f.Up(ctx, project, fleet.UpOptions{Confirm: func(question string) error { return c.confirm(ctx, question) }}); err != nil {
+				if _, err := f.Up(ctx, project, fleet.UpOptions{Confirm: c.asker(ctx)}); err != nil {
 					return err
 				}
 				status := f.Status(ctx)

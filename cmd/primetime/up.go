@@ -60,7 +60,7 @@ func (c *cli) up() *cobra.Command {
 		Long:    "Create the fleet, or make it match the project. It also powers on dead nodes, and restarts a crashed cluster.",
 		Example: "  primetime up\n  primetime up --restore backups/shop-20270308-150000.primetime.zip",
 		RunE: c.onProject(changing, func(ctx context.Context, f *fleet.Fleet, project *config.Project) error {
-			options.Confirm = func(question string) error { return c.confirm(ctx, question) }
+			options.Confirm = c.asker(ctx)
 			changed, err := f.Up(ctx, project, options)
 			if err != nil {
 				return err

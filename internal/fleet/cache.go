@@ -16,11 +16,10 @@ import (
 	"github.com/primetime-cli/primetime/stacks"
 )
 
-// onLive does an operation on each node of a role. One that is powered off holds no cache, and is
-// left out.
-func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.Duration, role topology.Role, op nodeapi.Op[Request, Result], request func(topology.Node) Request) (results []Result, err error) {
-	all, err := f.round(ctx, patience, f.Inventory().Role(role), func(ctx context.Context, machine stacks.Machine) (*Result, error) {
-		result, err := f.Host(machine.Name).Call(ctx, op, request(machine.Node))
+// onLive does an operation on each machine. One that is powered off holds no cache, and is left out.
+func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.Duration, machines []stacks.Machine, op nodeapi.Op[Request, Result], request Request) (results []Result, err error) {
+	all, err := f.round(ctx, patience, machines, func(ctx context.Context, machine stacks.Machine) (*Result, error) {
+		result, err := f.Host(machine.Name).Call(ctx, op, request)
 		if errors.Is(err, stacks.ErrPoweredOff) {
 			return nil, nil
 		} else if err != nil {
@@ -34,10 +33,6 @@ func (f *Fleet) onLive[Request, Result any](ctx context.Context, patience time.D
 		}
 	}
 	return results, err
-}
-
-func alike[Request any](request Request) func(topology.Node) Request {
-	return func(topology.Node) Request { return request }
 }
 
 func briefly(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -58,8 +53,8 @@ func (f *Fleet) Purge(ctx context.Context, patterns []string) (purged Purged, er
 	if len(patterns) > 0 {
 		pattern = roles.PathsPattern(patterns)
 	}
-	nodes, nodesErr := f.onLive(ctx, glance, topology.Web, nodeapi.PurgeNode, alike(pattern))
-	balancers, err := f.onLive(ctx, glance, topology.Balancer, nodeapi.PurgeBalancer, alike(nodeapi.None{}))
+	nodes, nodesErr := f.onLive(ctx, glance, f.Inventory().Role(topology.Web), nodeapi.PurgeNode, pattern)
+	balancers, err := f.onLive(ctx, glance, f.Inventory().Role(topology.Balancer), nodeapi.PurgeBalancer, nodeapi.None{})
 	purged = Purged{Nodes: len(nodes), Balancers: len(balancers)}
 	if edge := f.state().CDN; edge != nil && edge.CutOver {
 		cdnErr := f.cdn().Purge(ctx)
@@ -78,8 +73,8 @@ func (f *Fleet) warming(s settings, paths []string) nodeapi.Warming {
 }
 
 // warmingOf leaves out the paths that go to other nodes.
-func (f *Fleet) warmingOf(node topology.Node, s settings, paths []string) nodeapi.Warming {
-	return f.warming(s, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !roles.Answers(node, s.Config.Services, path) }))
+func (f *Fleet) warmingOf(group topology.Group, s settings, paths []string) nodeapi.Warming {
+	return f.warming(s, slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return roles.GroupFor(s.Config.Services, path) != group }))
 }
 
 func (s settings) siteURL() string {
@@ -113,13 +108,22 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 		return Warmed{}, fault.Usage("there is nothing to warm; name a path, or list some in full in cache.pages or cache.warm")
 	}
 	patience := f.timeouts().Step.D()
-	nodes, nodesErr := f.onLive(ctx, patience, topology.Web, nodeapi.WarmNode, func(node topology.Node) nodeapi.Warming { return f.warmingOf(node, s, paths) })
-	balancers, err := f.onLive(ctx, patience, topology.Balancer, nodeapi.WarmBalancer, alike(warming))
-	warmed := Warmed{Nodes: len(nodes), Balancers: len(balancers), Refused: map[string]string{}}
-	for _, node := range nodes {
-		warmed.Stored = max(warmed.Stored, node.Stored)
-		maps.Copy(warmed.Refused, node.Refused)
+	warmed := Warmed{Refused: map[string]string{}}
+	var nodesErr error
+	for group := range s.Config.Pools() {
+		if group.Role != topology.Web {
+			continue
+		}
+		nodes, err := f.onLive(ctx, patience, f.Inventory().Group(group), nodeapi.WarmNode, f.warmingOf(group, s, paths))
+		stored := 0
+		for _, node := range nodes {
+			stored = max(stored, node.Stored)
+			maps.Copy(warmed.Refused, node.Refused)
+		}
+		warmed.Nodes, warmed.Stored, nodesErr = warmed.Nodes+len(nodes), warmed.Stored+stored, errors.Join(nodesErr, err)
 	}
+	balancers, err := f.onLive(ctx, patience, f.Inventory().Role(topology.Balancer), nodeapi.WarmBalancer, warming)
+	warmed.Balancers = len(balancers)
 	for url := range warmed.Refused { // an app may well refuse a host that is not its domain
 		if len(warming.Origins) > 1 && strings.HasPrefix(url, warming.Origins[0]+"/") {
 			delete(warmed.Refused, url)
@@ -130,7 +134,7 @@ func (f *Fleet) Warm(ctx context.Context, paths []string) (Warmed, error) {
 
 // warmNode is given little time, and cannot fail: a node that is needed must not be kept out by a slow page.
 func (p *planner) warmNode(ctx context.Context, node topology.Node, say plan.Say) {
-	warming := p.warmingOf(node, p.settings, roles.WarmPaths(p.settings.Config.Cache))
+	warming := p.warmingOf(node.Group, p.settings, roles.WarmPaths(p.settings.Config.Cache))
 	if len(warming.Paths) == 0 {
 		return
 	}

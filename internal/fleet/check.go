@@ -86,7 +86,7 @@ func (f *Fleet) Check(ctx context.Context, project *config.Project, paths []stri
 		err := x.nodes(ctx, e)
 		return Readiness{Findings: e.findings}, err
 	}
-	x.named, x.paths = slices.Concat(paths, x.settings.Config.Deploy.Smoke), x.pagesToView(paths)
+	x.named, x.paths = paths, x.pagesToView(paths)
 	x.web = slices.DeleteFunc(f.Inventory().Group(mainWeb), func(machine stacks.Machine) bool { return !seen[machine.Name].Web.Serving })
 	readiness := Readiness{}
 	var mu sync.Mutex

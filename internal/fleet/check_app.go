@@ -164,21 +164,20 @@ func (x *examiner) followSession(ctx context.Context, e *examination, path strin
 }
 
 func (x *examiner) caching(ctx context.Context, e *examination) error {
-	if len(x.web) == 0 {
-		return errNoApp
-	}
 	kinds, origin := roles.KindsOf(x.settings.Config.Cache, x.paths), x.Origin()
-	// A page that is not listed is tried as if it were. No visitor's request would look in the cache for it.
-	warming := nodeapi.Warming{Origins: []string{origin}, Paths: map[string]nodeapi.CacheKind{}}
 	for _, path := range x.paths {
-		warming.Paths[path] = cmp.Or(kinds[path], nodeapi.Page)
-	}
-	warmed, err := x.Host(x.web[0].Name).Call(ctx, nodeapi.WarmNode, warming)
-	if err != nil {
-		return about(x.web[0].Name, err)
-	}
-	for _, path := range x.paths {
-		page, err := x.Page(ctx, x.web[0].Name, path, "")
+		machines := x.Inventory().Group(roles.GroupFor(x.settings.Config.Services, path))
+		at := slices.IndexFunc(machines, func(machine stacks.Machine) bool { return x.seen[machine.Name].Web.Serving })
+		if at < 0 {
+			return errNoApp
+		}
+		// A page that is not listed is tried as if it were. No visitor's request would look in the cache for it.
+		name, warming := machines[at].Name, nodeapi.Warming{Origins: []string{origin}, Paths: map[string]nodeapi.CacheKind{path: cmp.Or(kinds[path], nodeapi.Page)}}
+		warmed, err := x.Host(name).Call(ctx, nodeapi.WarmNode, warming)
+		if err != nil {
+			return about(name, err)
+		}
+		page, err := x.Page(ctx, name, path, "")
 		reason, varies := warmed.Refused[origin+path], strings.ToLower(strings.Join(page.Header.Values("Vary"), ","))
 		switch {
 		case err != nil:

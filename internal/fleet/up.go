@@ -25,7 +25,7 @@ type UpOptions struct {
 	Restore string // a backup to start from
 	Discard bool
 	// Confirm is asked before a new fleet outside production is given what production uses too.
-	Confirm func(question string) error
+	Confirm Confirm
 }
 
 // Plan returns what Up would run.

@@ -253,11 +253,9 @@ func (v *Verdict) AddBurst(burst Stage) {
 	case len(v.Stages) == 0:
 		v.Bottleneck, v.Evidence = burst.Bottleneck()
 	case !burst.Holds():
-		if v.Holds { // the advice rests on what has now given way
-			v.Nodes, v.Admission, v.Notes = 0, "", nil
-			v.Bottleneck, v.Evidence = burst.Bottleneck()
-		}
-		v.Holds, v.Notes = false, append(v.Notes, "The longer burst did not hold, so do not count on this capacity: "+burst.String())
+		v.Holds, v.Nodes, v.Admission = false, 0, "" // the advice rests on what has now given way
+		v.Bottleneck, v.Evidence = burst.Bottleneck()
+		v.Notes = []string{"The longer burst did not hold, so do not count on this capacity: " + burst.String()}
 	}
 }
 

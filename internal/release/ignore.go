@@ -10,6 +10,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
+const ownIgnoreFile = ".primetimeignore"
+
 // packedDumps are left out of the top of the source, where people keep the database that they import or export.
 var packedDumps = []string{"/*.sql.gz", "/*.sql.zst", "/*.sql.xz", "/*.sql.bz2", "/*.sql.zip"}
 
@@ -55,7 +57,7 @@ func lastMatch(rules []rule, name string, isDir bool) (ignored, matched bool) {
 // folderRules hold for a folder's entries.
 type folderRules struct {
 	git, own []rule
-	// broughtBack means that a .primetimeignore has asked for this folder, or one above, so git's rules do not count.
+	// broughtBack means that a .primetimeignore has asked for a folder that git ignores, this or one above, so git's rules do not count.
 	broughtBack bool
 }
 
@@ -104,19 +106,22 @@ func (r *ignoreRules) inForce(dir string) folderRules {
 	if known {
 		return rules
 	}
-	folder := ""
+	folder, asked := "", false
 	if dir != "." {
 		rules, folder = r.inForce(path.Dir(dir)), dir+"/"
 		ignored, matched := lastMatch(rules.own, dir, true)
-		rules.broughtBack = rules.broughtBack || matched && !ignored
+		asked = matched && !ignored
 	}
+	whole, _ := lastMatch(rules.git, dir, true)
 	rules.git = slices.Concat(rules.git, r.read(folder, ".git/info/exclude"), r.read(folder, ".gitignore"))
+	contents, _ := lastMatch(rules.git, folder+"\x00", false) // only a rule for everything fits that name
+	rules.broughtBack = rules.broughtBack || asked && (whole || contents)
 	if dir == r.source {
 		for _, line := range packedDumps {
 			rules.own = slices.Insert(slices.Clip(rules.own), 0, parseRule(folder, line))
 		}
 	}
-	rules.own = slices.Concat(rules.own, r.read(folder, ".primetimeignore"))
+	rules.own = slices.Concat(rules.own, r.read(folder, ownIgnoreFile))
 	r.folders[dir] = rules
 	return rules
 }
@@ -126,6 +131,10 @@ func (r *ignoreRules) read(folder, file string) (rules []rule) {
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
 		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
 			rules = append(rules, parseRule(folder, line))
+			// Its contents cannot be shipped without the folder.
+			if parent, all := strings.CutSuffix(line, "/**"); all && file == ownIgnoreFile && line[0] == '!' {
+				rules = append(rules, parseRule(folder, "!/"+strings.TrimPrefix(parent[1:], "/")+"/"))
+			}
 		}
 	}
 	return rules

@@ -77,6 +77,16 @@ func TestOwnRulesHaveTheLastWord(t *testing.T) {
 	}
 }
 
+func TestAskingForAFolderOverrulesGitOnlyIfGitIgnoresIt(t *testing.T) {
+	got := shipped(t, ".", map[string]string{
+		".primetimeignore": "/*\n!/src\n!dist/**\n!out\n", ".gitignore": "dist/\nout/*\n*.key\n",
+		"src/app.py": "", "src/site.key": "", "dist/js/app.js": "", "out/app.css": "", "notes": "",
+	})
+	if want := "dist/js/app.js out/app.css src/app.py tmp/incoming uploads"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
 func TestIgnoringAgreesWithGit(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }

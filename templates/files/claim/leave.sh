@@ -20,7 +20,7 @@ if [ -e $dir/packages.before ]; then
     [ -e $dir/packages.after ] || packages >$dir/packages.after
     added=$(packages | comm -12 - $dir/packages.after | comm -13 $dir/packages.before -)
     # One that the host had removed, but not purged, keeps its settings.
-    { echo "$added"; cat $dir/packages.removed 2>/dev/null; } | xargs -r dpkg --remove >/dev/null 2>&1 || true
+    { echo "$added"; cat $dir/packages.revived 2>/dev/null; } | xargs -r dpkg --remove >/dev/null 2>&1 || true
     echo "$added" | xargs -r dpkg --purge >/dev/null 2>&1 || true
 fi
 if [ ! -e $dir/baked ] && [ -e $dir/taken ]; then

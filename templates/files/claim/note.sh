@@ -3,6 +3,7 @@
 exec 8>/run/primetime-install.lock # a script whose connection broke may still be running
 flock 8
 packages >$dir/packages.after
+packages installed | comm -12 - $dir/packages.removed >$dir/packages.revived 2>/dev/null || true
 {{- if not .Failed}}
 echo {{.System}} >etc/primetime/system
 {{- end}}
