@@ -142,7 +142,7 @@ func (h *Host) Run(ctx context.Context, command Command) error {
 	case <-ctx.Done():
 		if command.Interruptible { // for the signal to get out
 			select {
-			case <-done:
+			case <-done: //nolint:errcheck // the interruption is what gets reported
 			case <-time.After(2 * time.Second):
 			}
 		}
